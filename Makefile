@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench openapi lock
+
+run: .venv/.runtime
+	$(BIN)/agrupa serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -q $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Those two variables pin OpenBLAS to old kernels, which would slow the peers.
+bench: .venv/.bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+openapi: .venv/.runtime
+	$(BIN)/agrupa openapi > openapi/openapi.json
+
+# Needs uv. Each lock file is held to the versions of the one before.
+LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock:
+	$(LOCK) --extra dask -o requirements/runtime.lock
+	$(LOCK) --extra dask --group dev -c requirements/runtime.lock -o requirements/dev.lock
+	$(LOCK) --extra dask --group dev --group bench -c requirements/dev.lock -o requirements/bench.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.%: requirements/%.lock pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -r $<
+	$(BIN)/python -m pip install --quiet --no-deps -e .
+	touch $@

@@ -1,0 +1,1 @@
+"""Agrupa: a stateless REST service for cluster analysis."""

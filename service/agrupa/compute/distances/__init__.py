@@ -1,0 +1,1 @@
+"""Measures, and the tiles of distances that every algorithm consumes."""

@@ -1,0 +1,1 @@
+"""Trees: building, ordering and cutting them."""

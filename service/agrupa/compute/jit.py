@@ -1,0 +1,95 @@
+"""How kernels are compiled: at import, from their annotations, so that no request can trigger it.
+
+Kernels run without Numba's allocator. Their arrays come from NumPy, or from `simd.scratch`.
+"""
+
+import fcntl
+import hashlib
+import platform
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
+
+import numba
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numpy.typing import NDArray
+
+from agrupa.settings import Settings
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Vector = Annotated[NDArray[np.float64], types.float64[::1]]
+Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
+Cube = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
+Indices = Annotated[NDArray[np.int64], types.int64[::1]]
+IndexMatrix = Annotated[NDArray[np.int64], types.int64[:, ::1]]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+_SOURCES = [
+    path
+    for path in sorted(Path(__file__).parent.rglob("*.py"))
+    if re.search("@kernel|@inline|numba", path.read_text("utf-8"))
+]
+
+
+def _source_digest() -> str:
+    """Numba's cache misses edits to a callee in another file, so its folder is named after them all."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:16]
+
+
+_CACHE = Settings().cache_dir / _source_digest()
+numba.config.CACHE_DIR = str(_CACHE)
+
+
+@contextmanager
+def compiling(announce: Callable[[], None]) -> Iterator[None]:
+    """Import kernels inside this. One process fills a cold cache while the others wait."""
+    stamps = [path.stat().st_mtime for path in _SOURCES]
+    target = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    key = repr((__file__, stamps, target, numba.__version__, platform.python_version()))
+    marker = _CACHE / f"complete-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    _CACHE.mkdir(parents=True, exist_ok=True)
+    with (_CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        seed = Settings().cache_seed
+        if not marker.exists() and seed and (seed / _CACHE.name / marker.name).exists():
+            shutil.copytree(seed / _CACHE.name, _CACHE, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        if marker.exists():
+            fcntl.flock(lock, fcntl.LOCK_UN)
+        else:
+            announce()
+        yield
+        marker.touch()
+
+
+def _numba_type(annotation: Any) -> Any:
+    if annotation in _SCALARS:
+        return _SCALARS[annotation]
+    if hasattr(annotation, "__metadata__"):
+        return annotation.__metadata__[0]
+    fields = get_type_hints(annotation, include_extras=True).values()
+    return types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function for exactly its annotated argument types, or load it from the cache."""
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    return cast(Function, numba.njit([signature], cache=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A helper that only kernels call, and that is compiled into them."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def indices(count: int, value: int = 0) -> Indices:
+    return np.full(count, value, np.int64)

@@ -1,0 +1,1 @@
+"""Typed tables, and how they become rows of numbers."""

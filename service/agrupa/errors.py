@@ -1,0 +1,114 @@
+"""What can go wrong, and the warnings of a job. Nothing here knows an HTTP status."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+
+class AgrupaError(Exception):
+    """A failure to tell the caller about. `detail` says what to change."""
+
+    code = "internal_error"
+    # Where an unforeseen failure happened, for the log.
+    trace: str | None = None
+
+    def __init__(
+        self,
+        detail: str,
+        *,
+        code: str | None = None,
+        row: int | None = None,
+        column: str | None = None,
+        option: str | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.code = code or self.code
+        place = {"row": None if row is None else int(row), "column": column, "option": option}
+        named = any(value is not None for value in place.values())
+        self.errors: list[dict[str, Any]] = [place | {"message": detail}] if named else []
+
+
+class UnreadableError(AgrupaError):
+    code = "unreadable_body"
+
+
+class UnauthorizedError(AgrupaError):
+    code = "unauthorized"
+
+
+class NotAcceptableError(AgrupaError):
+    code = "not_acceptable"
+
+
+class StalledError(AgrupaError):
+    code = "stalled_upload"
+
+
+class TooLargeError(AgrupaError):
+    code = "too_large"
+
+
+class UnsupportedError(AgrupaError):
+    code = "unsupported_media_type"
+
+
+class TableError(AgrupaError):
+    code = "invalid_table"
+
+
+class OptionError(AgrupaError):
+    code = "invalid_option"
+
+
+class UnavailableError(AgrupaError):
+    code = "busy"
+
+
+class DeadlineError(AgrupaError):
+    code = "deadline_exceeded"
+
+
+_warnings: ContextVar[list[dict[str, str]] | None] = ContextVar("warnings", default=None)
+
+
+def warn(code: str, message: str) -> None:
+    """Add a warning to the response that is being built, if there is one."""
+    collected = _warnings.get()
+    warning = {"code": code, "message": message}
+    if collected is not None and warning not in collected:
+        collected.append(warning)
+
+
+def warn_undefined(figure: str, reason: str) -> None:
+    warn("undefined_value", f"{figure} is null: {reason}.")
+
+
+@contextmanager
+def collect_warnings() -> Iterator[list[dict[str, str]]]:
+    """Collect the warnings given inside, and keep them from any outer collector."""
+    collected: list[dict[str, str]] = []
+    token = _warnings.set(collected)
+    try:
+        yield collected
+    finally:
+        _warnings.reset(token)
+
+
+def quoted(value: object) -> str:
+    """A user's value as it goes into a message: quoted, and cut short when long."""
+    text = str(value)
+    return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}…'"
+
+
+def listed(values: list[Any], most: int = 8) -> str:
+    shown = ", ".join(quoted(value) if isinstance(value, str) else str(value) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def in_bytes(size: float) -> str:
+    for unit, step in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20)):
+        if size >= step:
+            return f"{size / step:,.1f} {unit}".replace(".0 ", " ")
+    return f"{size:,.0f} bytes"
