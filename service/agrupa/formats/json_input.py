@@ -1,0 +1,197 @@
+"""JSON bodies. Arrays of numbers go from the parser's tape to NumPy, with no Python floats between."""
+
+import json
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+import simdjson
+
+from agrupa import runtime
+from agrupa.compute.jit import Matrix
+from agrupa.errors import OptionError, TableError, TooLargeError, UnreadableError
+from agrupa.formats.raw import Cells, RawTable, cells_of, check_width, from_matrix
+
+MAX_NESTING = 32
+_Lists: Any = list | simdjson.Array
+_Objects: Any = dict | simdjson.Object
+
+
+def _too_deep() -> TooLargeError:
+    return TooLargeError(f"The JSON is nested more than {MAX_NESTING} levels deep.", code="too_deep")
+
+
+def _check_nesting(value: Any) -> Any:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        level = [item for item in level if isinstance(item, list | dict)]
+        if not level:
+            return value
+        level = list(chain.from_iterable(item.values() if isinstance(item, dict) else item for item in level))
+    raise _too_deep()
+
+
+def plain(value: Any) -> Any:
+    """A parsed value as Python objects."""
+    if isinstance(value, simdjson.Array):
+        return value.as_list()
+    return value.as_dict() if isinstance(value, simdjson.Object) else value
+
+
+def _count(data: Any, byte: bytes) -> int:
+    values = np.frombuffer(data, np.uint8)
+    return sum(int(np.count_nonzero(values[a:b] == ord(byte))) for a, b in runtime.spans(len(values), 2**18))
+
+
+def _list_count(value: Any) -> int:
+    """The opening brackets in a value's text, if its arrays are flat or are rows of flat arrays."""
+    if isinstance(value, simdjson.Array):
+        return 1 + (len(value) if len(value) and isinstance(value[0], simdjson.Array) else 0)
+    if isinstance(value, simdjson.Object):
+        return sum(key.count("[") + _list_count(value[key]) for key in value)
+    return 0
+
+
+def parse_document(data: Any, what: str) -> Any:
+    try:
+        return simdjson.Parser().parse(data)
+    except (ValueError, RuntimeError):
+        pass
+    # Python's parser says where the fault is, and takes what Python clients write: NaN, and huge integers.
+    runtime.claim_more(25 * len(data), 30 * len(data), "Send strict JSON, or an Arrow stream.")
+    try:
+        document = json.loads(bytes(data))
+        json.dumps(document, ensure_ascii=False).encode()
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        reason = "it is not valid Unicode" if isinstance(error, UnicodeError) else error
+        raise UnreadableError(f"{what} is not valid JSON: {reason}.") from None
+    return document
+
+
+def parse_request(
+    data: Any, bulk_fields: tuple[str, ...], what: str
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The small fields as Python objects, and the bulk ones still unread."""
+    document = parse_document(data, what)
+    if not isinstance(document, _Objects):
+        raise OptionError(f'{what} must be a JSON object, such as {{"data": [[1, 2], [3, 4]]}}.')
+    keys = list(document)
+    if len(set(keys)) < len(keys):
+        twice = next(key for key in keys if keys.count(key) > 1)
+        raise OptionError(f"`{twice}` is given twice.", option=twice)
+    if len(keys) > 100:
+        raise OptionError(f"{what} has {len(keys):,} options. A table belongs under `data`.", option="data")
+    bulk = {key: document[key] for key in keys if key in bulk_fields}
+    small = {key: _check_nesting(plain(document[key])) for key in keys if key not in bulk}
+    # simdjson flattens nested arrays in silence, so it is trusted only if every bracket is accounted for.
+    expected = json.dumps(small).count("[") + sum(map(_list_count, bulk.values()))
+    if isinstance(document, simdjson.Object) and _count(data, b"[") != expected:
+        runtime.claim_more(25 * len(data), 20 * len(data), "Send an Arrow stream.")
+        bulk = {key: plain(value) for key, value in bulk.items()}
+    return small, {key: value for key, value in bulk.items() if value is not None}
+
+
+def _numbers(value: Any) -> Any:
+    """All the numbers in an array, flattened, or None if it holds anything else."""
+    if not isinstance(value, simdjson.Array) or not len(value):
+        return None
+    try:
+        return np.frombuffer(value.as_buffer(of_type="d"))
+    except (TypeError, ValueError, RuntimeError):
+        return None
+
+
+def read_list(value: Any, name: str) -> Cells:
+    if not isinstance(value, _Lists):
+        raise TableError(f"'{name}' must be a list of cells.", column=name)
+    numbers = _numbers(value) if len(value) and not isinstance(value[0], _Lists) else None
+    # Whole numbers this large have lost digits as floats, and may be ids.
+    if numbers is not None and len(numbers) == len(value) and np.abs(numbers).max() < 2**53:
+        return numbers
+    return cells_of(_objects(value, len(value)), name)
+
+
+def _objects(value: Any, cells: int) -> Any:
+    runtime.claim_more(100 * cells, 100 * cells, "Send an Arrow stream.")
+    return plain(value)
+
+
+def _require_all(items: Any, kind: Any, option: str) -> None:
+    if not all(map(isinstance, items, repeat(kind))):
+        row = next(row for row, item in enumerate(items) if not isinstance(item, kind))
+        raise TableError(f"Row {row} of `{option}` has another shape than row 0.", row=row, option=option)
+
+
+def _read_rows(rows: Any, option: str) -> RawTable:
+    width = len(rows[0])
+    check_width(width)
+    _require_all(rows, type(rows[0]), option)
+    if set(map(len, rows)) != {width}:
+        row, length = next((row, len(cells)) for row, cells in enumerate(rows) if len(cells) != width)
+        raise TableError(
+            f"Row {row} of `{option}` has {length} cells, but row 0 has {width}. Use null for a missing cell.",
+            row=row,
+            option=option,
+        )
+    numbers = _numbers(rows) if width else None
+    if numbers is not None and numbers.size == len(rows) * width and np.abs(numbers[:width]).max() < 2**53:
+        return from_matrix(numbers.reshape(len(rows), width))
+    columns = np.empty((len(rows), width), object)
+    columns.reshape(-1)[:] = np.fromiter(
+        chain.from_iterable(_objects(rows, columns.size)), object, columns.size
+    )
+    return RawTable(None, [cells_of(cells.tolist(), f"x{place}") for place, cells in enumerate(columns.T)])
+
+
+def _read_records(records: Any, option: str) -> RawTable:
+    records = _objects(records, len(records) * (2 * len(records[0]) + 2))
+    _require_all(records, dict, option)
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    check_width(len(names))
+    cells = len(names) * len(records)
+    runtime.claim_more(16 * cells, 50 * cells, "Send fewer columns.")
+    return RawTable(names, [cells_of(list(map(dict.get, records, repeat(name))), name) for name in names])
+
+
+def _read_columns(table: Any, option: str) -> RawTable:
+    names = list(table)
+    check_width(len(names))
+    columns = [read_list(table[name], name) for name in names]
+    for name, cells in zip(names, columns, strict=True):
+        if len(cells) != len(columns[0]):
+            raise TableError(
+                f"Column '{name}' has {len(cells)} rows, but '{names[0]}' has {len(columns[0])}.",
+                column=name,
+                option=option,
+            )
+    return RawTable(names, columns)
+
+
+def read_table(value: Any, option: str) -> RawTable:
+    if isinstance(value, _Objects):
+        return _read_columns(value, option)
+    if not isinstance(value, _Lists):
+        raise TableError(
+            f"`{option}` must be a list of rows, a list of records, an object of columns or a flat list.",
+            option=option,
+        )
+    if len(value) and isinstance(value[0], _Lists):
+        return _read_rows(value, option)
+    if len(value) and isinstance(value[0], _Objects):
+        return _read_records(value, option)
+    return RawTable(None, [read_list(value, "x0")])
+
+
+def read_numbers(value: Any, option: str) -> Matrix:
+    """A flat list or a list of rows that holds only numbers, with NaN for null."""
+    if not isinstance(value, _Lists) or not len(value) or isinstance(value[0], _Objects):
+        raise TableError(f"`{option}` must be a list of numbers, or of rows of numbers.", option=option)
+    raw = read_table(value, option)
+    if raw.matrix is not None:
+        return raw.matrix
+    if not raw.columns or not all(isinstance(c, np.ndarray) or c.type == "int64" for c in raw.columns):
+        raise TableError(f"`{option}` must hold only numbers.", option=option)
+    columns = [np.asarray(cells, float) for cells in raw.columns]
+    return np.column_stack(columns) if isinstance(value[0], _Lists) else columns[0]

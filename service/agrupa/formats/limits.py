@@ -1,0 +1,23 @@
+"""The limit on what a body may unpack to."""
+
+from functools import cache
+
+from agrupa import runtime
+from agrupa.errors import TooLargeError, in_bytes
+from agrupa.settings import Settings
+
+SMALLER = "Send fewer rows or columns."
+
+
+@cache
+def unpacked_limit() -> int:
+    return int(Settings().max_body)
+
+
+def admit_unpacked(size: int, what: str, memory_per_byte: float = 3, work_per_byte: float = 3) -> None:
+    """Refuse, or claim the memory to unpack `size` bytes."""
+    if size > unpacked_limit():
+        raise TooLargeError(
+            f"{what} unpacks to more than the limit of {in_bytes(unpacked_limit())}. {SMALLER}"
+        )
+    runtime.claim_more(memory_per_byte * size, work_per_byte * size, SMALLER)

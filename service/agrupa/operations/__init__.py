@@ -1,0 +1,1 @@
+"""One function per endpoint: options and a table in, a result out."""

@@ -1,0 +1,134 @@
+"""Fitting a recipe to a table: the missing-cell policy, scaling, coding and the measure."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from agrupa.compute.distances.formulas import HALF_SQUARES
+from agrupa.compute.distances.measures import find_measure
+from agrupa.compute.distances.recipe import Recipe, scatter_of
+from agrupa.compute.jit import Matrix
+from agrupa.compute.statistics.moments import Moments, group_moments
+from agrupa.compute.table import gaps
+from agrupa.compute.table.coding import Feature, fit_scale, quartiles, warn_of_spread
+from agrupa.compute.table.table import Column, Table
+from agrupa.errors import OptionError, TableError, listed
+from agrupa.operations import costs
+from agrupa.operations.study import Study
+from agrupa.schemas.measure import MeasureOptions
+from agrupa.schemas.table import TableOptions
+
+
+def kept_labels(labels: Column, table: Table) -> Column:
+    """The labels of the kept rows, with only the levels that occur."""
+    codes = (labels.values if table.kept is None else labels.values[table.kept]).astype(np.int64)
+    used = np.bincount(codes, minlength=len(labels.levels)) > 0
+    levels = [level for level, is_used in zip(labels.levels, used, strict=True) if is_used]
+    return labels._replace(values=(np.cumsum(used) - 1).astype(float)[codes], levels=levels)
+
+
+def without_gaps(table: Table, missing: str, labels: Column | None, tolerated: bool) -> Table:
+    """Drop unlabelled rows, and drop or refuse incomplete ones as `missing` says."""
+    required = [labels] if labels and np.isnan(labels.values).any() else []
+    if missing == "drop":
+        required += gaps.features_with_gaps(table)
+    if required:
+        costs.copies(2, len(table), len(table.columns))
+        table = gaps.drop_incomplete(table, required)
+    if not len(table):
+        raise TableError("Every row has a missing cell or label, so none is left.", code="missing_value")
+    if missing == "error" and not tolerated:
+        gaps.refuse_gaps(table, "Set `missing` to drop or mean.")
+    return table
+
+
+def choose_metric(table: Table, options: MeasureOptions, needs_euclidean: bool) -> str:
+    if options.metric != "auto":
+        return options.metric
+    all_numeric = len(table.numeric_features) == len(table.features)
+    return "euclidean" if all_numeric or (needs_euclidean and options.encode) else "gower"
+
+
+def choose_encoding(table: Table, options: MeasureOptions, metric: str) -> str | None:
+    measure = find_measure(metric, options.p or 2)
+    for option, owner in (("p", "minkowski"), ("weight_matrix", "weighted_euclidean")):
+        if getattr(options, option) is not None and metric != owner:
+            raise OptionError(f"`{option}` belongs to `metric` {owner}, not to {metric}.", option=option)
+    categorical = [column.name for column in table.features if column.is_categorical]
+    if metric == "gower" or not categorical:
+        return None
+    if measure.is_numeric and not options.encode:
+        raise OptionError(
+            f"{metric} needs numbers, but {listed(categorical)} holds categories. Use `metric` gower, set "
+            "`encode` to onehot or dummy, or leave it out with `features`.",
+            column=categorical[0],
+            option="encode",
+        )
+    return options.encode or "onehot"
+
+
+def scaled_features(
+    columns: list[Column], summary: Moments, scale: str, find_quartiles: Callable[[], Matrix]
+) -> list[Feature]:
+    scaling = zip(*(part.tolist() for part in fit_scale(summary, scale, find_quartiles)), strict=True)
+    return [
+        Feature(c.name, c.type, c.levels, c.weight, *(next(scaling) if c.type == "numeric" else ()))
+        for c in columns
+    ]
+
+
+def study_table(
+    table: Table,
+    options: TableOptions,
+    metric: str,
+    encode: str | None = None,
+    labels: Column | None = None,
+    p: float = 2,
+    weight_matrix: Any = None,
+) -> Study:
+    measure = find_measure(metric, p)
+    table, fills = without_gaps(table, options.missing, labels, tolerated=metric == "gower"), None
+    if options.missing == "mean":
+        costs.copies(2, len(table), len(table.columns))
+        fills = gaps.usual_values(table, measure.is_binary)
+        table = gaps.fill_gaps(table, fills)
+    scale = "range" if metric == "gower" else options.scale if measure.is_numeric else "none"
+    features = scaled_features(table.features, table.summary, scale, lambda: quartiles(table.numbers))
+    recipe = Recipe(features, metric, encode, p, fills)
+    study = Study(table, recipe, labels and kept_labels(labels, table))
+    width = len(recipe.weights)
+    is_plain = metric in ("euclidean", "sqeuclidean", "manhattan") and (recipe.weights == 1).all()
+    copies = (
+        (scale != "none")
+        + 3 * (len(table.numeric_features) < len(features))
+        + (0 if is_plain else 4 if measure.kind == HALF_SQUARES else 2)
+    )
+    costs.copies(copies, len(table), width)
+    if metric == "mahalanobis" or weight_matrix is not None:
+        costs.square_of_columns(len(table), width, "Use another measure, or fewer columns.")
+    study.recipe = recipe.fitted(
+        weight_matrix, lambda: group_moments(study.coded).group(0), lambda: scatter_of(study.coded)
+    )
+    return study
+
+
+def warn_of_columns(study: Study, scale: str, weight_matrix: Any = None) -> None:
+    assert study.recipe
+    measure, numeric = study.recipe.measure, study.table.numeric_features
+    if not measure.is_binary and measure.kind != HALF_SQUARES:
+        can_dominate = (
+            scale == "none" and measure.shift_free and study.metric != "mahalanobis" and weight_matrix is None
+        )
+        weights = np.array([column.weight for column in numeric]) if can_dominate else None
+        warn_of_spread([column.name for column in numeric], study.table.summary, weights)
+
+
+def study_like(table: Table, recipe: Recipe, missing: str) -> Study:
+    """New rows under an existing recipe. Gaps take the first table's means, if it kept them."""
+    costs.copies(6, len(table), len(recipe.weights))
+    if missing == "mean" and recipe.fills:
+        table = gaps.fill_gaps(table, recipe.fills)
+    return Study(
+        without_gaps(table, "drop" if missing == "drop" else "error", None, recipe.metric == "gower"), recipe
+    )

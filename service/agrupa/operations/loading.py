@@ -1,0 +1,23 @@
+"""Loading the operations, which compiles every kernel that is not in the cache yet."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+from agrupa.compute.jit import compiling
+from agrupa.runtime import Job
+
+_REHEARSAL = b"name,x,y\na,1,2.5\nb,2,3.5\nc,8,9\nd,9,7\n"
+
+
+class _Discard(io.BytesIO):
+    def start(self, headers: dict[str, str]) -> None:
+        pass
+
+
+def load(announce_compiling: Callable[[], None]) -> Callable[..., Any]:
+    with compiling(announce_compiling):
+        from agrupa.operations.serving import handle
+    # Libraries finish setting themselves up on first use, which no caller should wait for.
+    handle(Job("kmeans", "text/csv", query=[("k", "2")]), lambda: _REHEARSAL, _Discard())
+    return handle

@@ -1,0 +1,81 @@
+from typing import Literal
+
+from pydantic import Field
+
+from agrupa.schemas.quality import Manova
+from agrupa.schemas.table import Answer, Label, TableAnswer, TableOptions
+from agrupa.schemas.validate import LabelOptions
+
+
+class AnovaRequest(LabelOptions, TableOptions):
+    alpha: float = Field(default=0.05, ge=1e-9, lt=1)
+    include: list[Literal["scaled", "pairwise"]] = []
+    """`pairwise` adds Tukey's comparisons."""
+
+
+class Welch(Answer):
+    f: float | None
+    df1: int
+    df2: float | None
+    p_value: float | None
+
+
+class KruskalWallis(Answer):
+    h: float | None
+    df: int
+    p_value: float | None
+
+
+class Comparison(Answer):
+    groups: list[Label]
+    difference: float
+    """The second group's mean less the first's."""
+    low: float | None
+    high: float | None
+    p_value: float | None
+
+
+class Variable(Answer):
+    name: str
+    f: float | None
+    """Null for a constant column, and for one that separates the groups perfectly."""
+    p_value: float | None
+    """If the groups were clustered on this variable, p only ranks it: even noise, once split, is significant."""
+    df_between: int
+    df_within: int
+    ss_between: float
+    ss_within: float
+    ms_between: float | None
+    ms_within: float | None
+    eta_squared: float | None
+    significant: bool
+    rank: int
+    means: list[float | None]
+    """By group, in original units."""
+    welch: Welch
+    kruskal_wallis: KruskalWallis | None
+    pairwise: list[Comparison] | None = None
+
+
+class Categorical(Answer):
+    name: str
+    chi_square: float | None
+    df: int
+    p_value: float | None
+    """With no continuity correction. If the groups were clustered on this variable, p only ranks it."""
+    cramers_v: float | None
+    significant: bool
+
+
+class AnovaTables(Answer):
+    groups: list[Label]
+    """The distinct labels, sorted. Lists by group are in this order."""
+    sizes: list[int]
+    variables: list[Variable]
+    most_discriminant: str | None
+    categorical: list[Categorical]
+    manova: Manova | None
+
+
+class AnovaResponse(AnovaTables, TableAnswer):
+    pass

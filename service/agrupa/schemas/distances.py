@@ -1,0 +1,73 @@
+from typing import Literal
+
+from pydantic import Field
+
+from agrupa.schemas.measure import MeasureAnswer, MeasureOptions
+from agrupa.schemas.table import Answer, Label, RowNumber, TableData
+
+
+class DistancesRequest(MeasureOptions):
+    layout: Literal["square", "condensed"] = "square"
+    """`condensed` is the upper triangle, row by row, as in SciPy."""
+    output: Literal["distance", "similarity"] = "distance"
+    """Similarity is 1 − d for binary measures, Gower, correlation and cosine; else 1 − (d − min)/(max − min)."""
+    against: TableData | None = None
+    """A second table, read with the first one's types, scaling and ranges, for an n × m matrix."""
+    neighbors: int | None = Field(default=None, ge=1, le=10_000)
+    """Return each row's nearest rows in place of a matrix."""
+    explain: list[RowNumber] | None = Field(default=None, min_length=2, max_length=2)
+    """Two input rows whose binary or Gower similarity to take apart. With `against`, the second is its row."""
+    include: list[Literal["scaled", "coded", "triangle"]] = []
+
+
+class Detour(Answer):
+    rows: list[int]
+    """[i, via, j], where d(i, j) exceeds d(i, via) + d(via, j)."""
+    excess: float
+
+
+class Triangle(Answer):
+    holds: bool
+    worst: Detour | None
+
+
+class Contingency(Answer):
+    a: float
+    """Present in both rows."""
+    b: float
+    """In the first only."""
+    c: float
+    """In the second only."""
+    d: float
+    """In neither."""
+
+
+class Partial(Answer):
+    column: str
+    similarity: float | None
+    """Null where the column is skipped for this pair."""
+    weight: float
+
+
+class Explanation(Answer):
+    contingency: Contingency | None = None
+    partials: list[Partial] | None = None
+
+
+class Neighbors(Answer):
+    """By input row, nearest first; ties go to the lower row."""
+
+    indices: list[list[int] | None]
+    distances: list[list[float] | None] | None = None
+    similarities: list[list[float | None] | None] | None = None
+
+
+class DistancesResponse(MeasureAnswer):
+    matrix: list[list[float | None]] | None = None
+    condensed: list[float | None] | None = None
+    neighbors: Neighbors | None = None
+    against_ids: list[Label] | None = None
+    against_kept_rows: list[int] | None = None
+    explanation: Explanation | None = None
+    triangle: Triangle | None = None
+    coded: list[list[float | None]] | None = None

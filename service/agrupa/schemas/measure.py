@@ -1,0 +1,68 @@
+"""The options that choose a measure."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from agrupa.schemas.table import Number, TableAnswer, TableOptions
+
+MetricName = Literal[
+    "euclidean",
+    "sqeuclidean",
+    "mean_euclidean",
+    "weighted_euclidean",
+    "mahalanobis",
+    "minkowski",
+    "manhattan",
+    "chebyshev",
+    "canberra",
+    "correlation",
+    "cosine",
+    "braycurtis",
+    "simple_matching",
+    "russell_rao",
+    "jaccard",
+    "dice",
+    "rogers_tanimoto",
+    "sokal_sneath",
+    "ochiai",
+    "gower",
+]
+Encoding = Literal["onehot", "dummy"]
+Power = Annotated[float, Field(ge=1, le=1e6)]
+
+SPELLINGS = {
+    "cityblock": "manhattan",
+    "l1": "manhattan",
+    "l2": "euclidean",
+    "maximum": "chebyshev",
+    "chebychev": "chebyshev",
+    "bray_curtis": "braycurtis",
+    "matching": "simple_matching",
+    "hamming": "simple_matching",
+    "russellrao": "russell_rao",
+    "rogerstanimoto": "rogers_tanimoto",
+    "sokalsneath": "sokal_sneath",
+}
+
+
+def _respell(name: Any) -> Any:
+    return SPELLINGS.get(name.lower(), name.lower()) if isinstance(name, str) else name
+
+
+class MeasureOptions(TableOptions):
+    distances: list[list[float]] | list[float] | Literal["square", "condensed"] | None = None
+    """Precomputed distances in place of `data`. With a file, say which of the two layouts it holds."""
+    metric: Annotated[Literal["auto", MetricName], BeforeValidator(_respell)] = "auto"
+    """`auto` is euclidean where all features are numeric, else gower. SciPy's spellings work too."""
+    p: Power | None = None
+    """Minkowski's power; 2 if left out."""
+    weight_matrix: list[Number] | list[list[Number]] | None = None
+    """For weighted_euclidean: a diagonal, or a full positive semi-definite matrix."""
+    encode: Encoding | None = None
+    """How categories become 0/1 columns. `dummy` leaves out the last level; ordinals are cumulative."""
+
+
+class MeasureAnswer(TableAnswer):
+    metric: MetricName | Literal["precomputed"]
+    """The measure that was used."""

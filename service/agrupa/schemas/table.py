@@ -1,0 +1,129 @@
+"""The options and response fields that every endpoint shares."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+Cell = float | str | bool | None
+Level = int | float | str | bool
+Label = int | float | str | bool | None
+TableData = list[list[Cell]] | list[dict[str, Cell]] | dict[str, list[Cell]] | list[Cell]
+ColumnType = Literal["numeric", "binary", "asymmetric", "nominal", "ordinal"]
+Scale = Literal["none", "zscore", "range", "robust"]
+Weight = Annotated[float, Field(ge=0, le=1e30)]
+Number = Annotated[float, Field(ge=-1e100, le=1e100)]
+RowNumber = Annotated[int, Field(ge=0, lt=2**40)]
+
+# These can be as large as the table. They are described here, but read straight into arrays.
+BULK_FIELDS = ("data", "distances", "against", "ids", "labels", "reference_labels", "linkage_matrix")
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class ColumnSpec(Options):
+    name: str
+    type: ColumnType | None = None
+    """Inferred if left out. For `asymmetric`, two absences do not count as a match."""
+    levels: list[Level] | None = Field(default=None, min_length=1)
+    """Ordinal: from low to high. Binary and asymmetric: [absent, present]."""
+    weight: Weight = 1
+    """Multiplies the column's term, after scaling: its squared difference, for Euclidean measures."""
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+class ReadingOptions(Options):
+    data: TableData | None = None
+    """The table: a list of rows, a list of records, an object of columns, or one flat column."""
+    columns: list[Annotated[ColumnSpec, BeforeValidator(_named, ColumnSpec | str)]] | None = None
+    """With rows, names every column in order. Otherwise overrides only the columns that it names."""
+    ids: list[str | int | float] | None = None
+    """Row names."""
+    id_column: str | None = None
+    """The column that holds the row names. By default, the first one that looks like it."""
+    header: bool | RowNumber | None = None
+    """Files: whether there is a header, or how many rows, empty ones aside, stand above it."""
+    delimiter: str | None = Field(default=None, pattern=r"^([\t -!#-~]|\\t|tab)$")
+    """CSV: the character between cells."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of numbers that are written as text."""
+    encoding: str | None = None
+    """CSV: the text encoding, if it is not UTF-8, Windows-1252 or marked by a byte-order mark."""
+    sheet: str | RowNumber | None = None
+    """xlsx: the sheet's name, or its position from 0."""
+    skip_rows: list[RowNumber] | None = None
+    """Rows to leave out while reading, such as a row of units. They count from 0, below the header."""
+    totals_row: bool | None = None
+    """Files: true leaves the last row out; false says that no row holds totals."""
+    csv_style: Literal["comma", "semicolon"] = "comma"
+    """For a CSV response. `semicolon` also writes decimal commas, as Excel expects in much of the world."""
+    timeout: float | None = Field(default=None, gt=0)
+    """Seconds. Lowers the server's deadline for this request."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    """The same request gives the same bytes, on one version and CPU type."""
+
+
+class TableOptions(ReadingOptions):
+    features: list[str] | None = Field(default=None, min_length=1)
+    """The columns to analyse; the others only describe. By default all but ids, free text and dates."""
+    scale: Scale = "none"
+    """For numeric columns. `zscore` uses the sample SD; `robust` the median and IQR."""
+    missing: Literal["error", "drop", "mean"] = "error"
+    """What to do about a missing cell. For categories, `mean` takes the commonest level. Gower needs none."""
+
+
+class Notice(Answer):
+    code: str
+    message: str
+
+
+class ColumnReading(Answer):
+    name: str
+    type: ColumnType | Literal["text", "date"]
+    role: Literal["feature", "id", "label", "describe"]
+    levels: list[Level] | None = None
+
+
+class TableAnswer(Answer):
+    n: int
+    """The number of rows analysed."""
+    ids: list[Label] | None
+    """The name of each input row."""
+    columns: list[ColumnReading]
+    """How each column was read."""
+    kept_rows: list[int] | None = None
+    """After rows were dropped: the input row of each that trees and matrices index."""
+    scaled: list[list[float | None]] | None = None
+    """The kept rows as they were analysed: scaled and coded."""
+    coded_columns: list[str] | None = None
+    """The names of the columns of `scaled` and `coded`."""
+    warnings: list[Notice]
+
+
+class Fault(Answer):
+    row: int | None
+    """Counts from 0."""
+    column: str | None
+    option: str | None
+    message: str
+
+
+class Problem(Answer):
+    """An RFC 9457 problem document."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    """Stable, for programs."""
+    detail: str
+    """What to change."""
+    errors: list[Fault]
