@@ -1,0 +1,1 @@
+"""HTTP: routes, negotiation and errors. It moves bytes and computes nothing."""

@@ -1,0 +1,13 @@
+from agrupa.api.endpoint import analysis_router
+from agrupa.api.routers.examples import SHOPS
+from agrupa.schemas.distances import DistancesRequest, DistancesResponse
+
+router = analysis_router(
+    "distances",
+    "Distances or similarities between rows",
+    "The whole matrix, square or condensed; each row's nearest neighbours; or one table against another.",
+    DistancesRequest,
+    DistancesResponse,
+    example={"data": SHOPS, "metric": "euclidean", "scale": "zscore"},
+    file_options='{"scale": "zscore"}',
+)

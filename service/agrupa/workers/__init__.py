@@ -1,0 +1,1 @@
+"""Worker processes, admission and cancellation. Nothing here knows about clustering."""

@@ -1,0 +1,96 @@
+"""One job's life: lent a worker, admitted or queued, followed to its end or stopped."""
+
+import asyncio
+from typing import Protocol
+
+from agrupa.errors import UnavailableError
+from agrupa.runtime import Job
+from agrupa.workers import protocol
+from agrupa.workers.admission import Ticket
+from agrupa.workers.body import Body
+from agrupa.workers.pool import Pool
+from agrupa.workers.worker import Worker
+
+# How long a cancelled job has to reach a checkpoint before its worker is killed.
+_GRACE = 0.3
+
+
+class Listener(Protocol):
+    def limit_time(self, seconds: float) -> None: ...
+
+    def progress(self, stage: str, fraction: float) -> None: ...
+
+    def whole(self, headers: dict[str, str], body: bytes) -> None: ...
+
+    def start(self, headers: dict[str, str]) -> None: ...
+
+    async def chunk(self, data: bytes) -> None: ...
+
+
+async def _stop(worker: Worker) -> None:
+    worker.shared.control[protocol.CANCELLED] = 1
+    try:
+        async with asyncio.timeout(_GRACE):
+            while (word := (await worker.messages.get())[0]) not in ("response", "end", "lost"):
+                if word in ("claim", "chunk"):
+                    worker.send(None)
+    except BaseException:
+        worker.kill()
+
+
+class Dispatch:
+    """A job runs until it claims more than there is room for. It then leaves its worker, queues, and starts
+    again with that claim granted: waiting jobs never hold a worker."""
+
+    def __init__(self, pool: Pool, job: Job, body: Body, ticket: Ticket, listener: Listener) -> None:
+        self.pool, self.job, self.body, self.ticket, self.listener = pool, job, body, ticket, listener
+        self.refused: tuple[int, bool, str] | None = None
+        self.is_running = False
+
+    async def run(self) -> None:
+        admission = self.pool.admission
+        while True:
+            worker = await self.pool.borrow(self.ticket.heavy or self.body.descriptor is None)
+            self.refused, self.is_running = None, True
+            try:
+                worker.give(self.job, self.body)
+                await self._follow(worker)
+            finally:
+                if self.is_running:
+                    await _stop(worker)
+                self.pool.give_back(worker)
+            if self.refused is None:
+                admission.shrink(self.ticket, self.ticket.memory)
+                return
+            memory, heavy, advice = self.refused
+            admission.check_possible(memory, advice)
+            admission.shrink(self.ticket, self.body.size)
+            await admission.wait_for(self.ticket, memory, heavy)
+
+    async def _follow(self, worker: Worker) -> None:
+        while self.is_running:
+            word, *parts = await worker.messages.get()
+            self.is_running = word not in ("response", "end", "lost")
+            if word == "response":
+                self.listener.whole(*parts)
+            elif word == "chunk":
+                data = bytes(worker.shared.slots[parts[0]][: parts[1]])
+                worker.send(None)
+                await self.listener.chunk(data)
+            elif word == "claim":
+                memory = parts[0] + self.body.size
+                granted = self.pool.admission.take(self.ticket, memory, parts[1])
+                self.refused = None if granted else (memory, parts[1], parts[2])
+                worker.send(granted)
+            elif word == "progress":
+                self.listener.progress(*parts)
+            elif word == "deadline":
+                self.listener.limit_time(*parts)
+            elif word == "start":
+                self.listener.start(*parts)
+            elif word == "lost":
+                raise UnavailableError(
+                    "The worker that ran this request was lost. Try again.", code="worker_lost"
+                )
+            elif parts[0] is not None and self.refused is None:
+                raise parts[0]
