@@ -1,0 +1,49 @@
+import json
+from importlib import import_module
+
+import pytest
+
+from tests.support import ROOT
+
+CASES = [
+    json.loads(line)
+    for file in sorted((ROOT / "tests/reference").glob("*.jsonl"))
+    for line in file.read_text("utf-8").splitlines()
+]
+
+
+def follow(value, steps):
+    for place, step in enumerate(steps):
+        if step == "*":
+            return [follow(item, steps[place + 1 :]) for item in value]
+        value = value[int(step) if isinstance(value, list) else step]
+    return value
+
+
+def assert_close(found, expected, case):
+    if isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_close(*pair, case)
+    elif type(expected) not in (int, float):
+        assert found == expected
+    else:
+        assert found == pytest.approx(expected, rel=case.get("rtol", 1e-9), abs=case.get("atol", 1e-12))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["title"])
+def test_reference_values(client, case):
+    body = case.get("text") or json.dumps(case["request"])
+    headers = {"Content-Type": case.get("media_type", "application/json")}
+    response = client.post(case["endpoint"], content=body, headers=headers)
+    answer = response.json()
+
+    assert response.status_code == case.get("status", 200), answer
+    for path, expected in case.get("values", {}).items():
+        assert_close(follow(answer, path.split(".")), expected, case)
+    assert set(case.get("warnings", [])) <= {warning["code"] for warning in answer.get("warnings", [])}
+    assert all(word.lower() in response.text.lower() for word in case.get("words", []))
+    if response.is_success:
+        name = response.url.path[1:]
+        models = vars(import_module(f"agrupa.schemas.{name}"))
+        model = next(model for title, model in models.items() if title.lower() == f"{name}response")
+        model.model_validate(answer, extra="forbid")

@@ -1,0 +1,78 @@
+import io
+import json
+from urllib.parse import parse_qsl
+
+import httpx
+import numpy as np
+import pytest
+
+from agrupa import runtime
+from agrupa.errors import AgrupaError
+from agrupa.operations.loading import load
+from tests.support import Server
+
+handle = load(lambda: None)
+
+
+class Threads(runtime.Supervisor):
+    def __init__(self, count):
+        self.most_threads = count
+
+    def threads(self):
+        return self.most_threads
+
+
+class Collected(io.BytesIO):
+    def start(self, headers):
+        self.headers = headers
+
+
+class Service:
+    """The workers' whole path, from bytes to bytes, in this process."""
+
+    def raw(self, path, body, content_type="application/json", accept="application/json", threads=2):
+        operation, _, query = path.partition("?")
+        job, sink = runtime.Job(operation, content_type, accept, parse_qsl(query)), Collected()
+        with runtime.supervised(Threads(threads)):
+            handle(job, lambda: body.encode() if isinstance(body, str) else body, sink)
+        return sink.getvalue()
+
+    def body(self, **request):
+        return json.dumps(request, default=np.ndarray.tolist)
+
+    def __call__(self, path, **request):
+        return json.loads(self.raw(path, self.body(**request)))
+
+    def file(self, path, body, content_type="text/csv"):
+        return json.loads(self.raw(path, body, content_type))
+
+    def refusal(self, path, body=None, content_type="text/csv", **request):
+        with pytest.raises(AgrupaError) as caught:
+            self(path, **request) if body is None else self.file(path, body, content_type)
+        return caught.value
+
+    @staticmethod
+    def warnings(answer):
+        return [warning["code"] for warning in answer["warnings"]]
+
+
+@pytest.fixture(scope="session")
+def service():
+    return Service()
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Server(threads=2) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with httpx.Client(base_url=server.url, timeout=60, trust_env=False) as connected:
+        yield connected
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)

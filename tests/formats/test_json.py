@@ -1,0 +1,75 @@
+import pytest
+
+from agrupa.formats import json_input
+from tests.support import ARROW, arrow_bytes
+
+MATRIX = [[0, 5], [5, 0]]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [[0, 0], [3, 4]],
+        [{"a": 0, "b": 0}, {"b": 4, "a": 3.0}],
+        {"a": [0, 3], "b": [0, 4]},
+        [0, 5],
+        [["p", 0, 0], ["q", 3, 4]],
+        {"a [cm]": ["0", " 3 "], "name": ["[p]", "q"], "b": [0, "4"]},
+    ],
+)
+def test_every_shape_reads_alike(service, data):
+    assert service("distances", data=data)["matrix"] == MATRIX
+
+
+def test_numbers_never_become_python_floats(service, monkeypatch):
+    monkeypatch.setattr(json_input, "cells_of", None)
+    for data in ([[0, 0], [3, 4]], {"a": [0, 3], "b": [0, 4]}, [0, 5]):
+        assert service("validate", data=data, labels=[0, 1], quality=[])["sizes"] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("data", "row"),
+    [
+        ([[1, 2], [3, [4]]], 1),
+        ([[1, 2], 3], 1),
+        ([1, [2]], 1),
+        ([[[1, 2], []], [3, 4]], 0),
+        ([{"a": 1}, [1]], 1),
+        ([[1, 2], "ab"], 1),
+    ],
+)
+def test_nesting_is_never_flattened(service, data, row):
+    assert service.refusal("distances", data=data).errors[0]["row"] == row
+
+
+def test_nan_from_a_python_client_is_a_missing_cell(service):
+    assert service("distances", data=[0, float("nan"), 5], missing="drop")["matrix"] == MATRIX
+
+
+@pytest.mark.parametrize("value", [float("inf"), 1e200, 10**400])
+def test_numbers_out_of_range_name_their_cell(service, value):
+    fault = service.refusal("distances", data={"a": [1, value]}).errors[0]
+    assert (fault["row"], fault["column"]) == (1, "a")
+
+
+def test_large_ids_keep_their_digits(service):
+    ids = [2**53 + 1, 2**53 + 3]
+    assert service("distances", data={"id": ids, "x": [0, 5]})["ids"] == ids
+    assert service("distances", data=list(zip(ids, [0, 5], strict=True)), columns=["id", "x"])["ids"] == ids
+
+
+def test_arrow_with_names_nulls_and_compression(service):
+    body = arrow_bytes({"name": ["p", "q", "r"], "a": [0, 3, None], "b": [0.0, 4.0, 1.0]}, compression="zstd")
+    answer = service.file("distances?missing=drop", body, ARROW)
+    assert (answer["ids"], answer["matrix"]) == (["p", "q", "r"], MATRIX)
+
+
+def test_precomputed_distances_in_a_file(service):
+    answer = service.file("hierarchical?distances=square", ",a,b,c\na,0,2,7\nb,2,0,5\nc,7,5,0\n")
+    assert (answer["ids"], answer["linkage_matrix"][1][2]) == (["a", "b", "c"], 6)
+    condensed = service.file("hierarchical?distances=condensed", arrow_bytes({"d": [2.0, 7, 5]}), ARROW)
+    assert condensed["linkage_matrix"] == answer["linkage_matrix"]
+
+
+def test_unknown_option_suggests_the_nearest(service):
+    assert "`linkage`" in service.refusal("hierarchical", data=[1, 2], linkge="ward").detail

@@ -1,0 +1,105 @@
+"""What tests and benchmarks share: a real server process, Arrow bodies and generated tables."""
+
+import http.client
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+ARROW = "application/vnd.apache.arrow.stream"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=10):
+    """Returns how long it took."""
+    began = time.monotonic()
+    while not condition():
+        assert time.monotonic() - began < seconds, f"still not so after {seconds} s"
+        time.sleep(0.01)
+    return time.monotonic() - began
+
+
+def get(port, path):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=10)
+    try:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    except OSError:
+        return None, ""
+    finally:
+        connection.close()
+
+
+class Server:
+    """`agrupa serve` on a free loopback port. Keywords become AGRUPA_* settings."""
+
+    def __init__(self, **settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("AGRUPA_")}
+        environment |= {f"AGRUPA_{name.upper()}": str(value) for name, value in settings.items()}
+        command = [BIN / "agrupa", "serve", "--port", str(self.port)]
+        self.process = subprocess.Popen(command, env=environment, stdout=self._log, stderr=self._log)
+
+    def __enter__(self):
+        wait_until(lambda: get(self.port, "/ready")[0] == 200 or self.process.poll() is not None, 240)
+        assert self.process.poll() is None, self.log
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self._log.close()
+
+    @property
+    def log(self):
+        return Path(self._log.name).read_text()
+
+    @property
+    def requests_logged(self):
+        return [line for line in map(json.loads, self.log.splitlines()) if line["message"] == "request"]
+
+    @property
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+    def metric(self, name):
+        lines = get(self.port, "/metrics")[1].splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(f"agrupa_{name}"))
+
+
+def as_table(data):
+    return pa.table(
+        {f"x{i}": column for i, column in enumerate(data.T)} if isinstance(data, np.ndarray) else data
+    )
+
+
+def arrow_bytes(data, **options):
+    table, sink = as_table(data), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+def blobs(rows, columns, k, spread=4.0, seed=0):
+    """Round unit Gaussians around centres that are drawn with SD `spread`. Returns the rows and labels."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(k, size=rows)
+    return rng.normal(size=(rows, columns)) + spread * rng.normal(size=(k, columns))[labels], labels
