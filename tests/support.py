@@ -1,6 +1,7 @@
 """What tests and benchmarks share: a real server process, Arrow bodies and generated tables."""
 
 import http.client
+import importlib
 import json
 import os
 import socket
@@ -83,6 +84,11 @@ class Server:
     def metric(self, name):
         lines = get(self.port, "/metrics")[1].splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"agrupa_{name}"))
+
+
+def response_model(name):
+    models = vars(importlib.import_module(f"agrupa.schemas.{name}"))
+    return next(model for title, model in models.items() if title.lower() == f"{name}response")
 
 
 def as_table(data):

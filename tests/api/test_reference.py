@@ -1,9 +1,8 @@
 import json
-from importlib import import_module
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, response_model
 
 CASES = [
     json.loads(line)
@@ -43,7 +42,4 @@ def test_reference_values(client, case):
     assert set(case.get("warnings", [])) <= {warning["code"] for warning in answer.get("warnings", [])}
     assert all(word.lower() in response.text.lower() for word in case.get("words", []))
     if response.is_success:
-        name = response.url.path[1:]
-        models = vars(import_module(f"agrupa.schemas.{name}"))
-        model = next(model for title, model in models.items() if title.lower() == f"{name}response")
-        model.model_validate(answer, extra="forbid")
+        response_model(response.url.path[1:]).model_validate(answer, extra="forbid")

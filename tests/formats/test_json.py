@@ -71,5 +71,15 @@ def test_precomputed_distances_in_a_file(service):
     assert condensed["linkage_matrix"] == answer["linkage_matrix"]
 
 
+@pytest.mark.parametrize("text", ['{"a": [0, 5]}', '{"data": [0, 5]}', "\ufeff[[0], [5]]"])
+def test_a_json_file_holds_a_table_or_a_request(service, text):
+    assert service.file("distances", text, "application/octet-stream")["matrix"] == MATRIX
+
+
+@pytest.mark.parametrize("request_", [{"a\0": 1}, {"data": {"a\0": [1]}}])
+def test_nul_in_a_name_is_refused(service, request_):
+    assert "NUL" in service.refusal("distances", **request_).detail
+
+
 def test_unknown_option_suggests_the_nearest(service):
     assert "`linkage`" in service.refusal("hierarchical", data=[1, 2], linkge="ward").detail

@@ -23,10 +23,10 @@ _EXCEL_HINT = re.compile(r'"?sep=([\t!#-~])"?[^\w\r\n]*\r?\n', re.IGNORECASE)
 
 
 def _decode(data: Any, encoding: str | None) -> str:
-    if encoding is None:
+    if encoding is None and len(data):
         return UnicodeDammit(bytes(data), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     try:
-        return str(data, encoding).removeprefix("\ufeff")
+        return str(data, encoding or "utf-8").encode().decode("utf-8-sig")
     except (LookupError, ValueError):
         raise OptionError(
             f"The file cannot be read with the `encoding` '{encoding}'.", option="encoding"

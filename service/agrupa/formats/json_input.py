@@ -43,12 +43,20 @@ def _count(data: Any, byte: bytes) -> int:
     return sum(int(np.count_nonzero(values[a:b] == ord(byte))) for a, b in runtime.spans(len(values), 2**18))
 
 
-def _list_count(value: Any) -> int:
+def _keys(mapping: Any) -> list[str]:
+    keys = list(mapping)
+    if any("\0" in key for key in keys):
+        raise TableError("A name in the JSON holds the character NUL. Remove it.")
+    return keys
+
+
+def _list_count(value: Any, is_cell: bool = False) -> int:
     """The opening brackets in a value's text, if its arrays are flat or are rows of flat arrays."""
     if isinstance(value, simdjson.Array):
         return 1 + (len(value) if len(value) and isinstance(value[0], simdjson.Array) else 0)
-    if isinstance(value, simdjson.Object):
-        return sum(key.count("[") + _list_count(value[key]) for key in value)
+    if isinstance(value, simdjson.Object) and not is_cell:
+        check_width(len(value))
+        return sum(key.count("[") + _list_count(value[key], True) for key in _keys(value))
     return 0
 
 
@@ -77,12 +85,12 @@ def parse_request(
     document = parse_document(data, what)
     if not isinstance(document, _Objects):
         raise OptionError(f'{what} must be a JSON object, such as {{"data": [[1, 2], [3, 4]]}}.')
-    keys = list(document)
+    keys = _keys(document)
+    if len(keys) > 100:
+        raise OptionError(f"{what} has {len(keys):,} options. A table belongs under `data`.", option="data")
     if len(set(keys)) < len(keys):
         twice = next(key for key in keys if keys.count(key) > 1)
         raise OptionError(f"`{twice}` is given twice.", option=twice)
-    if len(keys) > 100:
-        raise OptionError(f"{what} has {len(keys):,} options. A table belongs under `data`.", option="data")
     bulk = {key: document[key] for key in keys if key in bulk_fields}
     small = {key: _check_nesting(plain(document[key])) for key in keys if key not in bulk}
     # simdjson flattens nested arrays in silence, so it is trusted only if every bracket is accounted for.

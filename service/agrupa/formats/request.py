@@ -1,6 +1,7 @@
 """From a job's body, whatever its format, to checked options and unread tables."""
 
 import io
+import re
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -25,6 +26,8 @@ Options = TypeVar("Options", bound=ReadingOptions, covariant=True)
 
 # For each byte of a body: the memory that reading it takes, and the nanoseconds.
 _READING_COST = {media.JSON: (7, 4), media.ARROW: (2.2, 0.5), media.CSV: (12, 8), media.TSV: (12, 8)}
+_JSON_FILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[-\d\[{"])')
+_REQUEST_KEY = re.compile(rb'"(data|distances)"\s*:')
 _SIGNATURES = {
     b"PAR1": media.PARQUET,
     b"PK\x03\x04": media.XLSX,
@@ -66,8 +69,8 @@ def _gunzip(body: Any) -> Any:
     return unpacked.getbuffer()
 
 
-def _split_form(body: Any, boundary: bytes) -> dict[str, tuple[Any, bytes]]:
-    """Each part's content and headers, by its name."""
+def _split_form(body: Any, boundary: bytes) -> dict[str, Any]:
+    """Each part's content, by its name."""
     parts: list[tuple[bytearray, bytearray]] = []
     ended = []
     callbacks: Any = {
@@ -91,20 +94,13 @@ def _split_form(body: Any, boundary: bytes) -> dict[str, tuple[Any, bytes]]:
         name = next((field[b"name"] for field in fields if b"name" in field), b"").decode(errors="replace")
         if name not in ("file", "options") or name in named:
             raise OptionError(f"The form takes one `file` and one `options`, not this `{name}`.", option=name)
-        named[name] = content, bytes(headers)
+        named[name] = content
     if "file" not in named:
         raise OptionError("The form has no part named `file`.", option="file")
     return named
 
 
 def _read_file(data: Any, kind: str, options: ReadingOptions) -> Any:
-    if kind == media.JSON:
-        small, bulk = json_input.parse_request(
-            b'{"data":' + bytes(data).removeprefix(b"\xef\xbb\xbf") + b"}", ("data",), "The file"
-        )
-        if small or not bulk:
-            raise UnreadableError("The file does not hold a JSON table.")
-        return bulk["data"]
     if kind == media.ARROW:
         return read_arrow(data)
     if kind == media.PARQUET:
@@ -132,14 +128,17 @@ def read_request(job: runtime.Job, body: Any, model: type[Options]) -> Request[O
     if kind == media.MULTIPART:
         runtime.claim_more(2 * len(body), len(body), "Send fewer rows or columns.")
         form = _split_form(body, parameters.get(b"boundary", b""))
-        (body, headers), kind = form["file"], media.UNLABELLED
-        kind = media.JSON if b"application/json" in headers or b'.json"' in headers else kind
-        sources.append((bytes(form.get("options", (b"",))[0]).strip() or b"{}", "The `options` part"))
-    elif kind == media.JSON:
-        sources.append((body, "The body"))
-        body = None
+        body, kind = form["file"], media.UNLABELLED
+        sources.append((bytes(form.get("options", b"")).strip() or b"{}", "The `options` part"))
+    if kind == media.UNLABELLED and (start := _JSON_FILE.match(body)):
+        # A JSON file holds a whole request, or only its table.
+        body, kind = bytes(body[start.start(1) :]), media.JSON
+        body = body if _REQUEST_KEY.search(body) and start[1][:1] == b"{" else b'{"data":%s}' % body
     if kind == media.UNLABELLED:
         kind = _SIGNATURES.get(bytes(body[:4]), media.CSV)
+    if kind == media.JSON:
+        sources.append((body, "The body"))
+        body = None
 
     given, bulk = _gather_options(sources, fields)
     options = checked(model, given)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Cell = float | str | bool | None
-Level = int | float | str | bool
+Level = Annotated[int, Field(gt=-(2**63), lt=2**63)] | float | str | bool
 Label = int | float | str | bool | None
 TableData = list[list[Cell]] | list[dict[str, Cell]] | dict[str, list[Cell]] | list[Cell]
 ColumnType = Literal["numeric", "binary", "asymmetric", "nominal", "ordinal"]

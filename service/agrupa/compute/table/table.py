@@ -118,4 +118,6 @@ class Table:
 
     def name_row(self, row: int) -> str:
         number = f"row {self.input_row(row)}"
-        return number if self.ids is None else f"{number} ({quoted(self.id_of(row))})"
+        return (
+            number if self.ids is None or self.id_of(row) is None else f"{number} ({quoted(self.id_of(row))})"
+        )
