@@ -1,0 +1,36 @@
+x-agrupa: &agrupa
+  image: agrupa
+  build: .
+  init: true
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  restart: unless-stopped
+  # Longer than the deadline of a request, so that running work can finish.
+  stop_grace_period: 310s
+  volumes: ["cache:/var/cache/agrupa"]
+  environment: [AGRUPA_API_KEYS]
+
+services:
+  agrupa:
+    <<: *agrupa
+    ports: ["127.0.0.1:8000:8000"]
+
+  # docker compose --profile replicas up proxy
+  replica-1: &replica
+    <<: *agrupa
+    profiles: [replicas]
+    # Without limits, each replica would count on the whole machine.
+    cpus: ${REPLICA_CPUS:-1}
+    mem_limit: ${REPLICA_MEMORY:-2g}
+  replica-2: *replica
+  proxy:
+    image: nginx:1.27-alpine
+    profiles: [replicas]
+    depends_on: [replica-1, replica-2]
+    restart: unless-stopped
+    ports: ["127.0.0.1:8080:8080"]
+    volumes: ["./deploy/nginx.conf:/etc/nginx/nginx.conf:ro"]
+
+volumes:
+  cache:
