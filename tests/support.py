@@ -4,11 +4,13 @@ import http.client
 import importlib
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +82,21 @@ class Server:
     @property
     def workers(self):
         return psutil.Process(self.process.pid).children()
+
+    @contextmanager
+    def watching_memory(self):
+        """Yields a function for how far the processes' peak resident sizes have risen, added up."""
+        folders = [Path(f"/proc/{process.pid}") for process in (self.process, *self.workers)]
+
+        def peaks():
+            return (
+                sum(int(re.search(r"VmHWM:\s*(\d+)", (f / "status").read_text())[1]) for f in folders) * 1024
+            )
+
+        for folder in folders:
+            (folder / "clear_refs").write_text("5")
+        before = peaks()
+        yield lambda: peaks() - before
 
     def metric(self, name):
         lines = get(self.port, "/metrics")[1].splitlines()

@@ -67,4 +67,4 @@ def test_a_generated_client_calls_the_endpoint(server, generated, monkeypatch, n
     client = package.Client(server.url, httpx_args={"trust_env": False})
     answer = endpoint.sync(client=client, body=getattr(models, f"{model}Request").from_dict(example))
     assert isinstance(answer, getattr(models, f"{model}Response"))
-    assert answer.n == 8
+    assert answer.n == 15

@@ -60,7 +60,7 @@ def random_request(draw, model):
     if request.get("include") == ["pairwise"] and draw.random() < 0.9:
         del request["include"]
     if "k" in fields:
-        request["k"] = draw.choice([1, 2, 2, 3, count])
+        request["k"] = draw.choice([1, 2, 2, 3, count, "auto"])
     if "labels" in fields:
         request["labels"] = draw.choices(draw.choice(CELLS), k=count)
     if "against" in fields and draw.random() < 0.2:
@@ -68,7 +68,7 @@ def random_request(draw, model):
     return request
 
 
-@pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.parametrize("name", [name for name in OPERATIONS if name != "assign"])
 def test_random_requests(service, name):
     draw, answered = random.Random(name), 0
     for _ in range(ROUNDS):
@@ -78,6 +78,8 @@ def test_random_requests(service, name):
             answer = service.raw(name, body, accept=accept)
             if accept == "application/json":
                 response_model(name).model_validate_json(answer, extra="forbid")
+                if model := json.loads(answer).get("model"):
+                    service("assign", data=json.loads(body)["data"], model=model)
             answered += 1
         except AgrupaError:
             continue

@@ -17,6 +17,7 @@ BODY = arrow_bytes({f"x{i}": column for i, column in enumerate(ROWS.T.round(1))}
         "kmeans?k=40",
         "kmeans?k=5&init=random&scale=zscore",
         "kmedoids?k=4",
+        "analyze",
         "validate?label_column=group&metric=mahalanobis",
         "anova?label_column=group",
     ],

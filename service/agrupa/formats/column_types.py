@@ -146,7 +146,8 @@ def declared(parsed: Parsed, spec: ColumnSpec, allow_unseen: bool = False) -> Co
             )
         return Column(name, kind, "feature", parsed.checked_numbers())
     if spec.levels is not None:
-        distinct = categories.distinct_values(parsed.cells)
+        are_words = any(isinstance(level, str) for level in spec.levels)
+        distinct = categories.distinct_values(parsed.cells) if are_words else _distinct(parsed)
         values = categories.match_levels(
             name, distinct, spec.levels, two_valued, allow_unseen and kind == "nominal"
         )

@@ -12,7 +12,7 @@ from agrupa.compute.statistics.chi_square import chi_square
 from agrupa.compute.statistics.moments import Moments, group_moments
 from agrupa.compute.table.table import Column
 from agrupa.compute.validity.agreement import Crossing, cross
-from agrupa.errors import OptionError, TableError, listed, warn_undefined
+from agrupa.errors import OptionError, TableError, listed, warn, warn_undefined
 from agrupa.formats.request import Request
 from agrupa.formats.result import Result
 from agrupa.operations import costs
@@ -115,7 +115,7 @@ def anova_tables(
     alpha: float,
     pairwise: bool = False,
 ) -> dict[str, Any]:
-    """`numbers` and `scaled` hold the numeric ones among `columns`, with no gaps."""
+    """`numbers` and `scaled` hold the numeric ones among `columns`. Each test skips its column's gaps."""
     k, names = len(groups), [column.name for column in columns if column.type == "numeric"]
     tables: dict[str, Any] = {
         "groups": groups,
@@ -131,7 +131,11 @@ def anova_tables(
             variable["kruskal_wallis"] = {"h": h, "df": k - 1, "p_value": p_value}
         if pairwise:
             add_comparisons(variables, moments, groups, alpha)
-        tables["manova"] = manova_of(scaled, labels, moments)
+        if not (complete := moments.size.sum(axis=0) == len(labels)).all():
+            scaled = np.ascontiguousarray(scaled[:, complete])
+            moments = group_moments(scaled, labels, k)
+            warn("columns_set_aside", "MANOVA leaves out the columns that have missing cells.")
+        tables["manova"] = manova_of(scaled, labels, moments) if complete.any() else None
     categorical = [
         categorical_table(c.name, cross_with(c, labels), alpha) for c in columns if c.is_categorical
     ]

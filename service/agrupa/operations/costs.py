@@ -10,7 +10,10 @@ from agrupa.compute.hierarchy.lazy_rows import stored_rows
 from agrupa.compute.hierarchy.linkages import GEOMETRIC, LINKAGES
 from agrupa.compute.partition.lloyd import row_work
 from agrupa.compute.partition.medoids import EXACT_ROWS
-from agrupa.compute.table.table import Table
+from agrupa.compute.selection.evidence import REFERENCES
+from agrupa.compute.selection.methods import Method
+from agrupa.compute.selection.screening import acts_as_category
+from agrupa.compute.table.table import Column, Table
 from agrupa.schemas import media
 
 _SMALLER = "Send fewer rows or columns."
@@ -105,3 +108,30 @@ def by_group(of: Table, k: int) -> None:
         500 * cells + 25 * len(of) * len(of.columns),
         "Use fewer groups or columns.",
     )
+
+
+def screening(columns: list[Column]) -> None:
+    if categories := [column for column in columns if acts_as_category(column)]:
+        width = sum(min(len(column.levels) or 6, 30) for column in columns)
+        cells = len(columns[0].values) * width
+        runtime.claim_more(20 * cells, cells * (10 + len(categories)), "Set `screen_categories` to false.")
+
+
+def trials(space: Space, method: Method, rows: int, k: int, count: int) -> None:
+    """Clustering `count` small tables, a few at a time."""
+    columns, threads = space.rows.shape[1], runtime.supervisor.most_threads
+    each = 30 * rows * row_work(columns, k) if method.name == "kmeans" else 4 * rows**2 * pair_work(space)
+    stored = rows if method.name in ("complete", "average", "weighted") or space.kind == PRECOMPUTED else k
+    memory = threads * 8 * (rows * (stored + 10 * columns + 50) + 4 * k * k * columns)
+    runtime.claim_more(memory, count * (each + 2e5), "Lower `k` or `k_range`, or send fewer columns.")
+
+
+def sweep(space: Space, method: Method, high: int) -> None:
+    count, columns = space.rows.shape
+    trial_rows, tables = min(count, max(method.trial_rows, 20 * high)), 2 * REFERENCES + 1
+    if method.name not in ("kmeans", "kmedoids"):
+        tree(space, method.name)
+    silhouette(space)
+    copies(1, count, high * (high + 1) // 2 + 4 * high)
+    copies(tables + 10, trial_rows, columns)
+    trials(space, method, trial_rows, high, tables * high)

@@ -1,6 +1,5 @@
 """Fitting a recipe to a table: the missing-cell policy, scaling, coding and the measure."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,16 +7,20 @@ import numpy as np
 from agrupa.compute.distances.formulas import HALF_SQUARES
 from agrupa.compute.distances.measures import find_measure
 from agrupa.compute.distances.recipe import Recipe, scatter_of
-from agrupa.compute.jit import Matrix
-from agrupa.compute.statistics.moments import Moments, group_moments
+from agrupa.compute.selection.screening import unrelated_categories
+from agrupa.compute.selection.verdict import sample_of
+from agrupa.compute.statistics.moments import group_moments
 from agrupa.compute.table import gaps
-from agrupa.compute.table.coding import Feature, fit_scale, quartiles, warn_of_spread
+from agrupa.compute.table.coding import quartiles, scaled_features, warn_of_spread
 from agrupa.compute.table.table import Column, Table
-from agrupa.errors import OptionError, TableError, listed
+from agrupa.errors import OptionError, TableError, listed, warn
 from agrupa.operations import costs
 from agrupa.operations.study import Study
+from agrupa.schemas.clustering import ClusteringOptions
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.schemas.table import TableOptions
+
+_SCREENED_ROWS = 3_000
 
 
 def kept_labels(labels: Column, table: Table) -> Column:
@@ -38,7 +41,7 @@ def without_gaps(table: Table, missing: str, labels: Column | None, tolerated: b
         table = gaps.drop_incomplete(table, required)
     if not len(table):
         raise TableError("Every row has a missing cell or label, so none is left.", code="missing_value")
-    if missing == "error" and not tolerated:
+    if missing not in ("drop", "mean") and not tolerated:
         gaps.refuse_gaps(table, "Set `missing` to drop or mean.")
     return table
 
@@ -68,14 +71,32 @@ def choose_encoding(table: Table, options: MeasureOptions, metric: str) -> str |
     return options.encode or "onehot"
 
 
-def scaled_features(
-    columns: list[Column], summary: Moments, scale: str, find_quartiles: Callable[[], Matrix]
-) -> list[Feature]:
-    scaling = zip(*(part.tolist() for part in fit_scale(summary, scale, find_quartiles)), strict=True)
-    return [
-        Feature(c.name, c.type, c.levels, c.weight, *(next(scaling) if c.type == "numeric" else ()))
-        for c in columns
+def screened(table: Table, options: ClusteringOptions) -> Table:
+    """With unrelated categories set to describe, unless nothing else would be left."""
+    if not options.screen_categories or options.weight_matrix is not None:
+        return table
+    rows = sample_of(len(table), _SCREENED_ROWS, np.random.default_rng(options.seed))
+    columns = [c._replace(values=c.values[rows]) for c in table.features if c.weight > 0]
+    costs.screening(columns)
+    names = unrelated_categories(columns) if columns else []
+    if not names or len(names) >= sum(not np.isnan(column.values).all() for column in columns):
+        return table
+    kept = [column for column in columns if column.name not in names]
+    # With none but presence flags left, Gower could find nothing to compare.
+    if all(
+        column.type == "asymmetric" or (column.is_categorical and np.isnan(column.values).any())
+        for column in kept
+    ):
+        return table
+    warn(
+        "columns_set_aside",
+        f"These categories are related to no other column, so they would only split groups: {listed(names)}. "
+        "They describe the clusters instead. To cluster on them, set `screen_categories` to false.",
+    )
+    marked = [
+        column._replace(role="describe") if column.name in names else column for column in table.columns
     ]
+    return Table.of(marked, table.input_rows, table.ids, table.kept)
 
 
 def study_table(
@@ -88,10 +109,10 @@ def study_table(
     weight_matrix: Any = None,
 ) -> Study:
     measure = find_measure(metric, p)
-    table, fills = without_gaps(table, options.missing, labels, tolerated=metric == "gower"), None
+    table = without_gaps(table, options.missing, labels, tolerated=metric == "gower")
+    fills = gaps.usual_values(table, measure.is_binary)
     if options.missing == "mean":
         costs.copies(2, len(table), len(table.columns))
-        fills = gaps.usual_values(table, measure.is_binary)
         table = gaps.fill_gaps(table, fills)
     scale = "range" if metric == "gower" else options.scale if measure.is_numeric else "none"
     features = scaled_features(table.features, table.summary, scale, lambda: quartiles(table.numbers))

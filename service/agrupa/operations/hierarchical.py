@@ -2,19 +2,26 @@
 
 from typing import Any
 
+import numpy as np
+
 from agrupa.compute.distances.formulas import SQUARES
 from agrupa.compute.distances.measures import find_measure
 from agrupa.compute.hierarchy.build import build_tree
 from agrupa.compute.hierarchy.linkages import GEOMETRIC
 from agrupa.compute.hierarchy.steps import reduced_matrices
 from agrupa.compute.hierarchy.tree import Tree
+from agrupa.compute.partition.prototypes import central_rows
+from agrupa.compute.selection.methods import Method
+from agrupa.compute.statistics.moments import group_moments
 from agrupa.compute.validity.cophenetic import cophenetic_distances
 from agrupa.errors import OptionError, TableError, warn
 from agrupa.formats.request import Request
 from agrupa.formats.result import Result
 from agrupa.operations import costs
-from agrupa.operations.clustering import check_k, clustering_result
+from agrupa.operations.clustering import Clustering, check_k, clustering_result
+from agrupa.operations.models import Prototypes
 from agrupa.operations.opening import open_study
+from agrupa.operations.selection import checked_range, choose_k
 from agrupa.operations.study import Study
 from agrupa.schemas.hierarchical import HierarchicalRequest
 
@@ -67,20 +74,27 @@ def _check_request(study: Study, options: HierarchicalRequest, linkage: str) -> 
     costs.tree(study.space, linkage)
 
 
-def hierarchical(request: Request[HierarchicalRequest]) -> Result:
-    options = request.options
-    if options.k is not None and options.height is not None:
-        raise OptionError("Cut by `k` or by `height`, not both.", option="height")
+def check_measure(metric: str, p: float | None, linkage: str | None) -> None:
+    if linkage in GEOMETRIC and not find_measure(metric, p or 2).is_euclidean:
+        raise OptionError(
+            f"{linkage} linkage needs a Euclidean measure, and {metric} is not one. Use `linkage` average or "
+            "complete; or `metric` euclidean, with `encode` for any categories.",
+            option="linkage",
+        )
 
-    def check_measure(metric: str) -> None:
-        if options.linkage in GEOMETRIC and not find_measure(metric, options.p or 2).is_euclidean:
-            raise OptionError(
-                f"{options.linkage} linkage needs a Euclidean measure, and {metric} is not one. Use `linkage` "
-                "average or complete; or `metric` euclidean, with `encode` for any categories.",
-                option="linkage",
-            )
 
-    study = open_study(request, needs_euclidean=options.linkage in GEOMETRIC, check=check_measure)
+def _cut(study: Study, clustering: Clustering, tree: Tree, k: int) -> None:
+    """A tree has no rule for new rows, so its model takes each cluster's centroid or medoid."""
+    clustering.k, clustering.labels = k, tree.cut(k)
+    if study.is_euclidean:
+        centres = group_moments(study.rows, clustering.labels, k).mean
+        clustering.prototypes = Prototypes("hierarchical", centres, np.arange(k))
+    elif study.recipe:
+        clustering.medoids = central_rows(study.space, clustering.labels, k)
+        clustering.prototypes = Prototypes("hierarchical", study.rows[clustering.medoids], np.arange(k))
+
+
+def cluster_by_tree(study: Study, options: HierarchicalRequest) -> Clustering:
     linkage = options.linkage or ("ward" if study.is_euclidean else "average")
     _check_request(study, options, linkage)
     if linkage in GEOMETRIC and study.recipe is None:
@@ -91,18 +105,37 @@ def hierarchical(request: Request[HierarchicalRequest]) -> Result:
             "inversions",
             f"Some merges are lower than earlier ones, as {linkage} linkage allows. Cuts go by merge order.",
         )
-
-    own: dict[str, Any] = {"linkage": linkage, "linkage_matrix": tree.matrix, "leaf_order": tree.layout[0]}
-    k = options.k if options.height is None else tree.clusters_at(options.height)
-    if k and options.height is None and tree.cuts_a_tie(k):
-        warn(
-            "ambiguous_cut",
-            f"The cut into {k} clusters falls between merges of equal height, so other cuts are as valid.",
-        )
+    fields: dict[str, Any] = {"linkage": linkage, "linkage_matrix": tree.matrix, "leaf_order": tree.layout[0]}
+    clustering = Clustering(Method(linkage), tree=tree, fields=fields)
+    if options.height is not None:
+        _cut(study, clustering, tree, tree.clusters_at(options.height))
+    elif options.k:
+        if options.k == "auto":
+            fields["selection"] = choose_k(study, options, clustering.method, tree, tree.cut)
+        k = options.k if isinstance(options.k, int) else fields["selection"]["k"]
+        _cut(study, clustering, tree, k)
+        if tree.cuts_a_tie(k):
+            warn(
+                "ambiguous_cut",
+                f"The cut into {k} clusters falls between merges of equal height, so other cuts are as valid.",
+            )
     if "schedule" in options.include:
-        own["schedule"] = _schedule(study, tree, linkage)
+        fields["schedule"] = _schedule(study, tree, linkage)
     if "steps" in options.include:
-        own["steps"] = _steps(study, tree, linkage)
+        fields["steps"] = _steps(study, tree, linkage)
     if "cophenetic_distances" in options.include:
-        own["cophenetic_distances"] = cophenetic_distances(tree)
-    return clustering_result(study, options, options.include, tree.cut(k) if k else None, k, own, tree)
+        fields["cophenetic_distances"] = cophenetic_distances(tree)
+    return clustering
+
+
+def hierarchical(request: Request[HierarchicalRequest]) -> Result:
+    options = request.options
+    if options.k is not None and options.height is not None:
+        raise OptionError("Cut by `k` or by `height`, not both.", option="height")
+    checked_range(options)
+    study = open_study(
+        request,
+        needs_euclidean=options.linkage in GEOMETRIC,
+        check=lambda metric: check_measure(metric, options.p, options.linkage),
+    )
+    return clustering_result(study, cluster_by_tree(study, options), options, options.include)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from agrupa.compute.jit import Indices, Matrix
 from agrupa.compute.partition.lloyd import Fit, Run, lloyd
 from agrupa.compute.partition.search import search_centres
 from agrupa.compute.partition.seeds import greedy_seeds, spread_seeds, squares_space
+from agrupa.compute.selection.methods import Method
 from agrupa.compute.statistics.moments import Moments, group_moments
 from agrupa.compute.table.coding import coded_widths
 from agrupa.compute.table.duplicates import count_distinct
@@ -23,11 +25,14 @@ from agrupa.errors import OptionError, warn
 from agrupa.formats.request import Request
 from agrupa.formats.result import Result
 from agrupa.operations import costs
-from agrupa.operations.clustering import clustering_result
+from agrupa.operations.clustering import Clustering, clustering_result
+from agrupa.operations.models import Prototypes
 from agrupa.operations.opening import open_study
+from agrupa.operations.selection import checked_range, choose_k
 from agrupa.operations.study import Study
 from agrupa.schemas.kmeans import KMeansRequest
 
+METHOD = Method("kmeans")
 _DEFAULT_RESTARTS = 10
 
 
@@ -59,6 +64,7 @@ def _given_start(study: Study, options: KMeansRequest) -> Matrix | None:
 def check_start(options: KMeansRequest) -> int | str:
     """The number of clusters that the options ask for, if they agree with each other."""
     given = options.init_rows or (options.init if isinstance(options.init, list) else None)
+    checked_range(options)
     if options.init_rows and options.init is not None:
         raise OptionError("Give `init` or `init_rows`, not both.", option="init_rows")
     if options.min_seed_distance is not None and options.init != "spread":
@@ -66,7 +72,7 @@ def check_start(options: KMeansRequest) -> int | str:
     if given is not None and (not given or options.k not in (None, len(given))):
         raise OptionError(f"`k` is {options.k}, but {len(given)} starting centroids were given.", option="k")
     if given is None and options.k is None:
-        raise OptionError("Give `k`, the number of clusters.", option="k")
+        raise OptionError('Give `k`: the number of clusters, or "auto".', option="k")
     return len(given) if given else options.k or 0
 
 
@@ -158,10 +164,16 @@ def _best_run(study: Study, options: KMeansRequest, k: int) -> tuple[Fit, list[d
     ), steps
 
 
-def sums_of_squares(moments: Moments) -> dict[str, Any]:
-    by_cluster, between = moments.squares.sum(axis=1), between_ss(moments)
-    wcss = float(by_cluster.sum())
-    return {"wcss": wcss, "wcss_by_cluster": by_cluster, "total_ss": wcss + between, "between_ss": between}
+def sums_of_squares(moments: Moments, centres: Matrix | None = None) -> dict[str, Any]:
+    """To the clusters' means, or to other `centres`."""
+    by_cluster = moments.squares.sum(axis=1)
+    total = float(by_cluster.sum()) + (between := between_ss(moments))
+    if centres is not None:
+        by_cluster = by_cluster + (moments.size * ((moments.anchor - centres) + moments.offset) ** 2).sum(
+            axis=1
+        )
+        between = total - by_cluster.sum()
+    return {"wcss": by_cluster.sum(), "wcss_by_cluster": by_cluster, "total_ss": total, "between_ss": between}
 
 
 def warn_unless_converged(converged: bool, max_iter: int) -> None:
@@ -169,42 +181,48 @@ def warn_unless_converged(converged: bool, max_iter: int) -> None:
         warn("not_converged", f"Labels were still changing after {max_iter:,} iterations. Raise `max_iter`.")
 
 
-def cluster_by_means(study: Study, options: KMeansRequest, k: int) -> tuple[Indices, Matrix, dict[str, Any]]:
-    """The labels, the centres as embedded rows, and the response's own fields."""
-    check_distinct(study.rows, k)
-    fit, steps = _best_run(study, options, k)
+def _figures(study: Study, fit: Fit, members: Indices, order: Indices) -> dict[str, Any]:
+    moments = group_moments(study.rows, fit.labels, len(order))
+    is_final = members is fit.labels
+    # Stopped early, the centres are not quite the means. WCSS is to the centres, as in scikit-learn.
+    fields = sums_of_squares(moments, None if is_final else fit.centres[order])
+    centroids = _centroids(study, members, len(order), moments if is_final else None)
+    return {"centroids": centroids, **fields, "iterations": fit.iterations, "converged": fit.converged}
+
+
+def cluster_by_means(study: Study, options: KMeansRequest) -> Clustering:
+    @cache
+    def best_run(k: int) -> tuple[Fit, list[dict[str, Any]]]:
+        check_distinct(study.rows, k)
+        return _best_run(study, options, k)
+
+    k, fields = check_start(options), dict[str, Any]()
+    if isinstance(k, str):
+        fields["selection"] = choose_k(study, options, METHOD, labels_at=lambda k: best_run(k)[0].labels)
+        k = int(fields["selection"]["k"])
+    fit, steps = best_run(k)
     warn_unless_converged(fit.converged, options.max_iter)
-    labels, members, order = fit.labels, fit.members, np.arange(k)
+    members, numbers = fit.members, np.arange(k)
     if not options.init_rows and not isinstance(options.init, list):
-        number = number_by_appearance(labels, k)
-        number[number < 0] = np.arange(number.max() + 1, k)
-        members, order = labels if members is labels else number[members], np.argsort(number)
-    moments = group_moments(study.rows, labels, k)
-    own = {
-        "centroids": _centroids(study, members, k, moments if members is labels else None)
-    } | sums_of_squares(moments)
-    if members is not labels:
-        # Stopped early, the centres are not quite the means. WCSS is to the centres, as in scikit-learn.
-        gaps = (moments.anchor - fit.centres[order]) + moments.offset
-        by_cluster = own["wcss_by_cluster"] + (moments.size * gaps**2).sum(axis=1)
-        own |= {
-            "wcss": by_cluster.sum(),
-            "wcss_by_cluster": by_cluster,
-            "between_ss": own["total_ss"] - by_cluster.sum(),
-        }
-    own |= {"iterations": fit.iterations, "converged": fit.converged}
+        numbers = number_by_appearance(fit.labels, k)
+        members = members if members is fit.labels else numbers[members]
+    order = np.argsort(numbers)
     if "steps" in options.include:
-        own["steps"] = [step | {"centroids": step["centroids"][order]} for step in steps]
-    return labels, fit.centres[order], own
+        fields["steps"] = [step | {"centroids": step["centroids"][order]} for step in steps]
+    prototypes = Prototypes("kmeans", fit.centres, numbers)
+    return Clustering(METHOD, fit.labels, k, prototypes, fields=_figures(study, fit, members, order) | fields)
 
 
-def kmeans(request: Request[KMeansRequest]) -> Result:
-    options = request.options
+def refuse_distances(request: Request[Any]) -> None:
     if request.has("distances"):
         raise OptionError(
             "k-means needs `data`. For precomputed `distances`, use /kmedoids.", option="distances"
         )
-    k = check_start(options)
+
+
+def kmeans(request: Request[KMeansRequest]) -> Result:
+    options = request.options
+    refuse_distances(request)
+    check_start(options)
     study = open_study(request, needs_euclidean=True, check=lambda metric: check_measure(metric, options.p))
-    labels, centres, own = cluster_by_means(study, options, int(k))
-    return clustering_result(study, options, options.include, labels, len(centres), own)
+    return clustering_result(study, cluster_by_means(study, options), options, options.include)

@@ -1,6 +1,7 @@
 """From a request to a Study."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,26 +10,34 @@ from agrupa.compute.distances.space import precomputed_space, subspace
 from agrupa.compute.table.table import Column, Table
 from agrupa.errors import OptionError
 from agrupa.formats import interpret, json_input
+from agrupa.formats.raw import RawTable
 from agrupa.formats.request import Request
 from agrupa.operations import costs
 from agrupa.operations.fitting import (
     choose_encoding,
     choose_metric,
     kept_labels,
+    screened,
     study_table,
     warn_of_columns,
     without_gaps,
 )
 from agrupa.operations.study import Study
+from agrupa.schemas.clustering import ClusteringOptions
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.schemas.table import TableOptions
 
 
-def read_table(request: Request[TableOptions], label_column: str | None = None) -> Table:
+def read_raw(request: Request[Any]) -> RawTable:
     if not request.has("data"):
         raise OptionError("There is no table. Send it as `data`, or as a file.", option="data")
     raw = request.table("data")
     costs.table(len(raw), len(raw.columns))
+    return raw
+
+
+def read_table(request: Request[TableOptions], label_column: str | None = None) -> Table:
+    raw = read_raw(request)
     return interpret.interpret(
         raw, request.options, request.options.features, request.cells("ids"), label_column
     )
@@ -49,7 +58,7 @@ def _read_distances(request: Request[MeasureOptions]) -> Study:
     if request.has("data") != is_file:
         raise OptionError("Send either `data` or `distances`.", option="distances")
     for name in ("metric", "scale", "encode", "p", "weight_matrix", "features"):
-        if getattr(options, name) != type(options).model_fields[name].default:
+        if getattr(options, name) not in (type(options).model_fields[name].default, "none"):
             raise OptionError(f"`{name}` applies to `data`, not to precomputed `distances`.", option=name)
     if is_file:
         raw = request.table("data")
@@ -87,6 +96,8 @@ def open_study(
     metric = choose_metric(table, options, needs_euclidean)
     if check:
         check(metric)
+    if isinstance(options, ClusteringOptions) and options.k == "auto":
+        table = screened(table, options)
     encode, labels = choose_encoding(table, options, metric), read_labels(request, table)
     study = study_table(table, options, metric, encode, labels, options.p or 2, options.weight_matrix)
     warn_of_columns(study, options.scale, options.weight_matrix)

@@ -10,13 +10,17 @@ from agrupa.errors import collect_warnings
 from agrupa.formats.request import read_request
 from agrupa.formats.response import write_response
 from agrupa.formats.result import Result
+from agrupa.operations.analyze import analyze
 from agrupa.operations.anova import anova
+from agrupa.operations.assign import assign
 from agrupa.operations.distances import distances
 from agrupa.operations.hierarchical import hierarchical
 from agrupa.operations.kmeans import kmeans
 from agrupa.operations.kmedoids import kmedoids
 from agrupa.operations.validate import validate
+from agrupa.schemas.analyze import AnalyzeRequest
 from agrupa.schemas.anova import AnovaRequest
+from agrupa.schemas.assign import AssignRequest
 from agrupa.schemas.distances import DistancesRequest
 from agrupa.schemas.hierarchical import HierarchicalRequest
 from agrupa.schemas.kmeans import KMeansRequest
@@ -30,6 +34,8 @@ OPERATIONS: dict[str, tuple[Any, Callable[[Any], Result]]] = {
     "kmedoids": (KMedoidsRequest, kmedoids),
     "validate": (ValidateRequest, validate),
     "anova": (AnovaRequest, anova),
+    "assign": (AssignRequest, assign),
+    "analyze": (AnalyzeRequest, analyze),
 }
 
 

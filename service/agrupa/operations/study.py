@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from agrupa.compute.distances.recipe import Recipe
-from agrupa.compute.distances.space import Space
+from agrupa.compute.distances.space import Space, subspace
 from agrupa.compute.jit import Indices, Matrix
 from agrupa.compute.table import gaps
 from agrupa.compute.table.table import Column, Table
@@ -59,6 +59,12 @@ class Study:
             costs.pass_over_pairs(space, per_row=8 * min(len(self.rows), 2**20 // len(self.rows) + 32))
             self.fitted.refuse_undefined_pairs(space, self.table)
         return space
+
+    def space_of(self, rows: Indices) -> Space:
+        """Some rows among themselves, without laying out all the others."""
+        if self.is_euclidean and len(rows) < len(self.table):
+            return self.fitted.space(self.rows.take(rows, axis=0))
+        return self.space if len(rows) == len(self.table) else subspace(self.space, rows)
 
     @property
     def points(self) -> Matrix | None:

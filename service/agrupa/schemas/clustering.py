@@ -1,17 +1,97 @@
 """What the clustering endpoints share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from agrupa.schemas.model import Model
 from agrupa.schemas.quality import QualityAnswer, QualityOptions
+from agrupa.schemas.table import Answer, Label
 
 ClusterCount = Annotated[int, Field(ge=1, lt=2**31)]
+Extra = Literal["scaled", "stability", "profiles"]
 
 
 class ClusteringOptions(QualityOptions):
-    k: ClusterCount | None = None
-    """The number of clusters."""
+    k: ClusterCount | Literal["auto"] | None = None
+    """The number of clusters. `auto` chooses it, and gives 1 if the table has no groups."""
+    k_range: list[ClusterCount] | None = Field(default=None, min_length=2, max_length=2)
+    """[low, high] for `auto`; by default 1 to 10, and at most 100."""
+    screen_categories: bool = True
+    """With `auto`, and on /analyze: set aside categories that are related to no other column."""
+
+
+class SweepEntry(Answer):
+    k: int
+    wcss: float
+    silhouette: float | None
+    calinski_harabasz: float | None
+    davies_bouldin: float | None
+    gap: float | None
+    """How much lower log WCSS is than in reference data with no groups."""
+    gap_se: float | None
+    height: float | None = None
+    """Trees: the height of the merge that would leave one cluster fewer."""
+
+
+class Selection(Answer):
+    k: int
+    structure: Literal["strong", "moderate", "weak", "none"]
+    """Decided against reference data with no groups, clustered in the same way; never by p-values."""
+    reason: str
+    elbow_k: int | None
+    jump_k: int | None = None
+    """Trees: the k at the largest jump in merge height."""
+    rows_scored: int
+    sweep: list[SweepEntry]
+
+
+class Stability(Answer):
+    by_cluster: list[float | None]
+    """Mean Jaccard similarity under resampling. Below 0.6 a cluster is not to be trusted; above 0.85 it is firm."""
+    mean: float
+    resamples: int
+
+
+class NumericProfile(Answer):
+    name: str
+    mean: float | None
+    median: float | None
+    overall_mean: float | None
+    overall_median: float | None
+    effect: float | None
+    """The cluster's mean less the overall one, in overall SDs."""
+
+
+class LevelShare(Answer):
+    level: Label
+    share: float | None
+    overall_share: float | None
+
+
+class CategoricalProfile(Answer):
+    name: str
+    levels: list[LevelShare]
+
+
+class Trait(Answer):
+    column: str
+    level: Label
+    effect: float
+    text: str
+
+
+class Profile(Answer):
+    cluster: int
+    size: int
+    share: float
+    description: str
+    distinctive: list[Trait]
+    """What most sets the cluster apart, strongest first."""
+    typical_row: int | None
+    typical_id: Label
+    numeric: list[NumericProfile]
+    categorical: list[CategoricalProfile]
 
 
 class ClusteringAnswer(QualityAnswer):
@@ -19,3 +99,8 @@ class ClusteringAnswer(QualityAnswer):
     """By input row, from 0 in order of first appearance; null for a dropped row."""
     k: int | None
     sizes: list[int] | None
+    selection: Selection | None = None
+    stability: Stability | None = None
+    profiles: list[Profile] | None = None
+    model: Model | None = None
+    """For /assign. There is none for precomputed distances."""

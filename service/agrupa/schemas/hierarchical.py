@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from agrupa.schemas.clustering import ClusteringAnswer, ClusteringOptions
+from agrupa.schemas.clustering import ClusteringAnswer, ClusteringOptions, Extra
 from agrupa.schemas.table import Answer, Label
 
 Linkage = Literal["single", "complete", "average", "weighted", "centroid", "median", "ward", "divisive"]
@@ -13,7 +13,7 @@ class HierarchicalRequest(ClusteringOptions):
     """By default ward with a Euclidean measure on data, else average. Heights are SciPy's (R's ward.D2)."""
     height: float | None = Field(default=None, ge=0)
     """Cut here in place of `k`: merges at or below it are made."""
-    include: list[Literal["scaled", "schedule", "steps", "cophenetic_distances"]] = []
+    include: list[Literal[Extra, "schedule", "steps", "cophenetic_distances"]] = []
 
 
 class Merge(Answer):

@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from agrupa.schemas.clustering import ClusteringAnswer, ClusteringOptions
+from agrupa.schemas.clustering import ClusteringAnswer, ClusteringOptions, Extra
 from agrupa.schemas.table import Answer, Number, RowNumber
 
 
@@ -20,7 +20,7 @@ class KMeansRequest(ClusteringOptions):
     max_iter: int = Field(default=300, ge=1, le=1_000_000)
     tol: float = Field(default=0, ge=0, le=1e30)
     """Stop once the centroids' squared moves sum to less than this share of the mean column variance."""
-    include: list[Literal["scaled", "steps"]] = []
+    include: list[Literal[Extra, "steps"]] = []
 
 
 class Iteration(Answer):

@@ -1,14 +1,12 @@
-from typing import Literal
-
 from pydantic import Field
 
-from agrupa.schemas.clustering import ClusteringAnswer, ClusteringOptions
+from agrupa.schemas.clustering import ClusteringAnswer, ClusteringOptions, Extra
 
 
 class KMedoidsRequest(ClusteringOptions):
     n_init: int | None = Field(default=None, ge=1, le=1_000)
     """Restarts: by default 30 on small tables, down to 1 on large ones. Above 20,000 rows, samples."""
-    include: list[Literal["scaled"]] = []
+    include: list[Extra] = []
 
 
 class KMedoidsResponse(ClusteringAnswer):

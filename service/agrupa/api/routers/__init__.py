@@ -1,5 +1,18 @@
 """One router for each endpoint."""
 
-from agrupa.api.routers import anova, distances, hierarchical, kmeans, kmedoids, service, validate
+from agrupa.api.routers import (
+    analyze,
+    anova,
+    assign,
+    distances,
+    hierarchical,
+    kmeans,
+    kmedoids,
+    service,
+    validate,
+)
 
-ROUTERS = [module.router for module in (distances, hierarchical, kmeans, kmedoids, validate, anova, service)]
+ROUTERS = [
+    module.router
+    for module in (analyze, distances, hierarchical, kmeans, kmedoids, validate, anova, assign, service)
+]

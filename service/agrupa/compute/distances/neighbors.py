@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from agrupa.compute.distances.formulas import EUCLIDEAN, SQUARES
 from agrupa.compute.distances.space import Space, pair_work
 from agrupa.compute.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, fill
 from agrupa.compute.jit import IndexMatrix, Indices, Matrix, Vector, inline, kernel
@@ -86,3 +87,10 @@ def nearest(space: Space, count: int, skip_self: bool) -> tuple[IndexMatrix, Mat
     found, distances = np.empty((len(rows), count), np.int64), np.empty((len(rows), count))
     search_outside(space, rows, rows.astype(float) if skip_self else None, found, distances)
     return found, distances
+
+
+def nearest_target(space: Space) -> tuple[Indices, Vector]:
+    """Decided on squares, as k-means decides: their roots could round to a tie."""
+    is_rooted = space.kind == EUCLIDEAN
+    found, distances = nearest(space._replace(kind=SQUARES) if is_rooted else space, 1, skip_self=False)
+    return found.reshape(-1), (np.sqrt(distances) if is_rooted else distances).reshape(-1)

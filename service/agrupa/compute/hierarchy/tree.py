@@ -75,6 +75,7 @@ def number_by_appearance(labels: Indices, k: int) -> Indices:
     """Renumber labels in place, in order of first appearance. Returns each old label's new one."""
     number = indices(k, -1)
     _renumber(labels, number)
+    number[number < 0] = np.arange(number.max() + 1, k)
     return number
 
 

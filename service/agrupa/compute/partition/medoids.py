@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.compute.distances.neighbors import nearest
+from agrupa.compute.distances.neighbors import nearest_target
 from agrupa.compute.distances.space import Space, pair_work, subspace, toward
 from agrupa.compute.distances.tiles import TILE_ROWS, consecutive, fill
 from agrupa.compute.jit import Indices, Matrix, Vector, indices, inline, kernel
@@ -129,8 +129,7 @@ class Medoids:
 
 def assign_to_medoids(space: Space, medoids: Indices) -> Medoids:
     medoids = np.sort(medoids)
-    found, distances = nearest(toward(space, space.rows[medoids]), 1, skip_self=False)
-    labels, distances = found.reshape(-1), distances.reshape(-1)
+    labels, distances = nearest_target(toward(space, space.rows[medoids]))
     labels[medoids], distances[medoids] = np.arange(len(medoids)), 0
     return Medoids(medoids, labels, distances)
 

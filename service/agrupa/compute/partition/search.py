@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agrupa.compute.distances.formulas import SQUARES
 from agrupa.compute.distances.space import Space
 from agrupa.compute.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.compute.partition.lloyd import (
@@ -185,14 +186,33 @@ def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator)
     return best.centres
 
 
+def _restarts(space: Space, k: int, count: int, rng: np.random.Generator) -> tuple[_Trial, float, bool]:
+    rows = space.rows
+    trial = _Trial(
+        start_run(rows, rows[:k]), np.zeros(padded(len(rows))), np.empty(len(rows)), rows[:k].copy()
+    )
+    return trial, *_try_restarts(
+        space._replace(kind=SQUARES), trial, rng.random((count * k, TRIALS)), indices(k)
+    )
+
+
+def best_of_restarts(space: Space, k: int, count: int, rng: np.random.Generator) -> Matrix:
+    return _restarts(space, k, count, rng)[0].best
+
+
+def grown(rows: Matrix, centres: Matrix, k: int, rng: np.random.Generator) -> Matrix:
+    """A warm start for k clusters, from the centres of fewer."""
+    while (state := _roughly(rows, centres, 5)).wcss > 0:
+        if len(centres := _breathe_in(rows, state, k - len(centres), rng)) == k:
+            return centres
+    return rows[greedy_seeds(squares_space(rows), k, rng)]
+
+
 def _search_small(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix:
-    run = start_run(rows, rows[:k])
-    trial = _Trial(run, np.zeros(padded(len(rows))), np.empty(len(rows)), rows[:k].copy())
-    chances = rng.random((_RESTARTS * k, TRIALS))
-    wcss, is_easy = _try_restarts(squares_space(rows), trial, chances, indices(k))
+    trial, wcss, is_easy = _restarts(squares_space(rows), k, _RESTARTS, rng)
     if not is_easy and wcss > 0:
         progress("search", 0.2)
-        run.centres[:] = breathe(rows, trial.best, 5, rng)
+        trial.run.centres[:] = breathe(rows, trial.best, 5, rng)
         wcss = min(wcss, _settle(trial, wcss))
         each = len(rows) * (150 + k * (rows.shape[1] + 2) / 2 + 10 * rows.shape[1])
         _try_swaps(trial, rng.random((min(40 * k, int(_WORK_ON_SWAPS / each)), 3)), trial.best.copy(), wcss)

@@ -71,12 +71,14 @@ def _sum_ranks(values: Vector, order: Indices, labels: Indices, sums: Vector) ->
 
 def kruskal_wallis(rows: Matrix, labels: Indices, k: int) -> tuple[Vector, Vector]:
     """H, corrected for ties, and p, for each column."""
-    sizes = np.maximum(np.bincount(labels, minlength=k), 1)
+    every = np.bincount(labels, minlength=k)
 
     def statistic(column: int) -> float:
         values, sums = np.ascontiguousarray(rows[:, column]), np.zeros(k)
-        squares = _sum_ranks(values, np.argsort(values), labels, sums)
-        return float((len(rows) - 1) * (sums**2 / sizes).sum() / squares) if squares else np.nan
+        order = np.argsort(values)[: len(values) - np.count_nonzero(np.isnan(values))]
+        squares = _sum_ranks(values, order, labels, sums)
+        sizes = np.maximum(every if len(order) == len(values) else np.bincount(labels[order], minlength=k), 1)
+        return float((len(order) - 1) * (sums**2 / sizes).sum() / squares) if squares else np.nan
 
     h = np.array(parallel_map(statistic, range(rows.shape[1]), 10 * rows.size, "ranks"))
     return h, special.chdtrc(k - 1, h)

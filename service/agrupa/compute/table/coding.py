@@ -7,7 +7,7 @@ import numpy as np
 
 from agrupa.compute.jit import Matrix, Vector
 from agrupa.compute.statistics.moments import Moments
-from agrupa.compute.table.table import Level, Table, stack
+from agrupa.compute.table.table import Column, Level, Table, stack
 from agrupa.errors import TooLargeError, listed, warn
 from agrupa.runtime import parallel_map
 
@@ -36,7 +36,9 @@ def quartiles(numbers: Matrix) -> Matrix:
     return np.array(parallel_map(of_column, list(numbers.T), 10 * numbers.size)).reshape(-1, 3).T
 
 
-def fit_scale(summary: Moments, scale: str, find_quartiles: Callable[[], Matrix]) -> tuple[Vector, Vector]:
+def _fit_scale(
+    summary: Moments, scale: str, find_quartiles: Callable[[], Matrix] | None
+) -> tuple[Vector, Vector]:
     """The centre and spread of each numeric column. A constant one becomes 0."""
     extent = summary.high - summary.low
     if scale == "none":
@@ -46,9 +48,21 @@ def fit_scale(summary: Moments, scale: str, find_quartiles: Callable[[], Matrix]
     elif scale == "range":
         centre, spread = summary.low, extent
     else:
+        assert find_quartiles
         lower, centre, upper = find_quartiles()
         spread = np.where(upper > lower, upper - lower, extent)
     return np.where(summary.size > 0, centre, 0), np.where(extent > 0, spread, 1)
+
+
+def scaled_features(
+    columns: list[Column], summary: Moments, scale: str, find_quartiles: Callable[[], Matrix] | None = None
+) -> list[Feature]:
+    """`summary` is of the numeric ones among `columns`. Only the robust scale asks for their quartiles."""
+    scaling = zip(*(part.tolist() for part in _fit_scale(summary, scale, find_quartiles)), strict=True)
+    return [
+        Feature(c.name, c.type, c.levels, c.weight, *(next(scaling) if c.type == "numeric" else ()))
+        for c in columns
+    ]
 
 
 def warn_of_spread(names: list[str], summary: Moments, weights: Vector | None) -> None:

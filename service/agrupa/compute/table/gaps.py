@@ -53,6 +53,13 @@ def fill_gaps(table: Table, fills: dict[str, float]) -> Table:
     gappy = {column.name for column in features_with_gaps(table)}
     if not gappy:
         return table
+    for name in sorted(gappy):
+        if np.isnan(fills[name]):
+            raise TableError(
+                f"Column '{name}' has only missing cells. Leave it out with `features`.",
+                code="missing_value",
+                column=name,
+            )
     names = listed([column.name for column in table.features if column.name in gappy])
     warn("cells_filled", f"Missing cells took the column's mean, or its commonest level, in {names}.")
     columns = [
@@ -77,10 +84,4 @@ def usual_values(table: Table, two_valued: bool) -> dict[str, float]:
         if column.is_categorical:
             counts = level_counts(column)
             fills[column.name] = counts.argmax() if counts.any() else np.nan
-        if np.isnan(fills[column.name]):
-            raise TableError(
-                f"Column '{column.name}' has only missing cells. Leave it out with `features`.",
-                code="missing_value",
-                column=column.name,
-            )
     return {name: float(value) for name, value in fills.items()}

@@ -1,0 +1,13 @@
+from agrupa.api.endpoint import analysis_router
+from agrupa.api.routers.examples import MIXED_SHOPS
+from agrupa.schemas.analyze import AnalyzeRequest, AnalyzeResponse
+
+router = analysis_router(
+    "analyze",
+    "A table in, segments out",
+    "Reads the types, scales, picks the method and k, and says whether the clusters are real and what sets each "
+    "apart. It needs no options; `choices` lists each choice that it made, and the option that overrides it.",
+    AnalyzeRequest,
+    AnalyzeResponse,
+    example={"data": MIXED_SHOPS},
+)
