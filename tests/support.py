@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -85,18 +86,28 @@ class Server:
 
     @contextmanager
     def watching_memory(self):
-        """Yields a function for how far the processes' peak resident sizes have risen, added up."""
+        """Yields a function for the peak rise in the processes' resident memory.
+
+        Their sum is sampled. Each one's own peak, which the kernel keeps exactly, is a floor under that.
+        """
         folders = [Path(f"/proc/{process.pid}") for process in (self.process, *self.workers)]
 
-        def peaks():
-            return (
-                sum(int(re.search(r"VmHWM:\s*(\d+)", (f / "status").read_text())[1]) for f in folders) * 1024
-            )
+        def sizes(field):
+            texts = [(folder / "status").read_text() for folder in folders]
+            return 1024 * np.array([int(re.search(rf"{field}:\s*(\d+)", text)[1]) for text in texts])
+
+        def sample():
+            while not done.wait(0.003):
+                rises.append((sizes("VmRSS") - before).sum())
 
         for folder in folders:
             (folder / "clear_refs").write_text("5")
-        before = peaks()
-        yield lambda: peaks() - before
+        before, rises, done = sizes("VmRSS"), [0], threading.Event()
+        threading.Thread(target=sample, daemon=True).start()
+        try:
+            yield lambda: int(max(*rises, *(sizes("VmHWM") - before)))
+        finally:
+            done.set()
 
     def metric(self, name):
         lines = get(self.port, "/metrics")[1].splitlines()

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from agrupa.formats import csv_input
 from agrupa.schemas.media import PARQUET, XLSX
 
 CLEAN = """\
@@ -69,7 +70,9 @@ SAVED = {
 
 
 @pytest.mark.parametrize("saved", SAVED)
-def test_files_as_people_save_them(service, clean, saved):
+@pytest.mark.parametrize("large_from", [0, 2**16])
+def test_files_as_people_save_them(service, monkeypatch, clean, saved, large_from):
+    monkeypatch.setattr(csv_input, "_LARGE_TEXT", large_from)
     assert essence(service.file(PATH, SAVED[saved])) == clean
 
 

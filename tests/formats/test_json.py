@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from agrupa.errors import TableError
 from agrupa.formats import json_input
 from tests.support import ARROW, arrow_bytes
 
@@ -83,3 +86,44 @@ def test_nul_in_a_name_is_refused(service, request_):
 
 def test_unknown_option_suggests_the_nearest(service):
     assert "`linkage`" in service.refusal("hierarchical", data=[1, 2], linkge="ward").detail
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize(
+    "shape", ["rows", "records", "columns", "flat", "shuffled records", "mixed column", "ragged", "nested"]
+)
+def test_large_tables_read_as_small_ones_do(service, monkeypatch, rng, shape, indent):
+    columns = {
+        'na"me': [f'r{i} ["\\,:}}é' for i in range(60)],
+        "x": [None if i % 7 == 0 else value for i, value in enumerate(rng.normal(size=60) * 1e-7)],
+        "none": [None] * 60,
+        "n": rng.integers(-9, 9, 60).tolist(),
+        "flag": [[True, False, None][i % 3] for i in range(60)],
+        "word": [["a", None, "b:", "a"][i % 4] for i in range(60)],
+    }
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    records = [dict(zip(columns, row, strict=True)) for row in rows]
+    data = {
+        "rows": rows,
+        "records": records,
+        "columns": columns,
+        "flat": columns["x"],
+        "shuffled records": [*records, dict(reversed(records[1].items()))],
+        "mixed column": [*rows, ["z", "2", None, 1, True, "a"]],
+        "ragged": [*rows, rows[0][:-1], [*rows[0], 1]],
+        "nested": [*rows, [[], *rows[0][1:]]],
+    }[shape]
+    body = json.dumps({"include": ["scaled"], "data": data, "missing": "mean"}, indent=indent)
+
+    def outcome():
+        try:
+            return service.raw("distances", body)
+        except TableError as error:
+            return error.detail
+
+    expected = outcome()
+    assert isinstance(expected, str) == (shape in ("ragged", "nested"))
+    monkeypatch.setattr(json_input, "_LARGE_TEXT", 0)
+    if shape in ("rows", "records", "columns", "flat"):
+        monkeypatch.setattr(json_input, "cells_of", None)
+    assert outcome() == expected

@@ -11,9 +11,11 @@ from tests.support import blobs
 
 
 @pytest.mark.parametrize("options", [{}, {"max_iter": 3}, {"tol": 1e-2}])
-@pytest.mark.parametrize(("count", "width", "k"), [(50, 1, 3), (700, 5, 9), (30_000, 20, 30)])
+@pytest.mark.parametrize(
+    ("count", "width", "k"), [(50, 1, 3), (700, 5, 9), (30_000, 20, 30), (6_000, 64, 40)]
+)
 def test_lloyd_agrees_with_scikit_learn(service, count, width, k, options):
-    rows = blobs(count, width, k, spread=1.5)[0]
+    rows = blobs(count, width, k, spread=3 / width**0.5)[0]
     expected = KMeans(k, init=rows[:k], n_init=1, **{"tol": 0} | options).fit(rows)
     answer = service("kmeans", data=rows, init_rows=list(range(k)), quality=[], **options)
     assert answer["labels"] == expected.labels_.tolist()

@@ -6,7 +6,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_wine
 
 from benchmarks.generated import GROUPS, NO_GROUPS, as_columns, planted
-from tests.support import blobs
+from tests.support import ARROW, arrow_bytes, blobs
 
 AUTO = ["analyze", "kmedoids", "hierarchical"]
 
@@ -131,3 +131,16 @@ def test_analyze_states_its_choices_and_takes_overrides(service, rng):
         "range",
         "complete",
     )
+
+
+@pytest.mark.parametrize(
+    ("count", "width", "k", "spread"), [(10_000, 8, 20, 4), (3_000, 32, 50, 1.5), (25_000, 100, 20, 0.8)]
+)
+def test_the_default_search_finds_small_groups_beside_large_ones(service, rng, count, width, k, spread):
+    shares = rng.uniform(0.15, 1, k) ** 2
+    labels = rng.choice(k, count, p=shares / shares.sum())
+    rows = rng.normal(size=(count, width)) + spread * rng.normal(size=(k, width))[labels]
+    best = (
+        KMeans(k, init=[rows[labels == c].mean(axis=0) for c in range(k)], n_init=1, tol=0).fit(rows).inertia_
+    )
+    assert service.file(f"kmeans?k={k}&quality=[]", arrow_bytes(rows), ARROW)["wcss"] <= 1.001 * best

@@ -12,11 +12,8 @@ from agrupa.runtime import Job
 from agrupa.schemas import media
 from agrupa.workers.admission import Ticket
 from agrupa.workers.body import Body
-from agrupa.workers.dispatch import Dispatch
+from agrupa.workers.dispatch import UNCOUNTED_BODY, Dispatch
 from agrupa.workers.pool import Pool
-
-# Bodies up to this size are read even while large jobs hold the whole memory budget.
-_UNCOUNTED_BODY = 2**20
 
 
 class _Disconnected(Exception):
@@ -24,7 +21,7 @@ class _Disconnected(Exception):
 
 
 class Exchange(Response):
-    """A response that reads the request itself, so that the body is never held as Python bytes."""
+    """A response that reads the request itself, so that it can count the body as it arrives."""
 
     def __init__(self, pool: Pool, job: Job) -> None:
         self.pool, self.job, self.background = pool, job, None
@@ -37,7 +34,7 @@ class Exchange(Response):
                 f"The body is larger than the limit of {in_bytes(limit)}. Send fewer rows or columns.",
                 code="body_too_large",
             )
-        if size > max(self.ticket.memory, _UNCOUNTED_BODY):
+        if size > max(self.ticket.memory, UNCOUNTED_BODY):
             self.pool.admission.check_possible(size, "Send fewer rows or columns.")
             await self.pool.admission.wait_for(self.ticket, size, heavy=False)
 
@@ -98,8 +95,5 @@ class Exchange(Response):
             outcome["error"] = AgrupaError("The client left.", code="disconnected")
         finally:
             delivery.abandon()
-            # Freeing a large body takes long enough to be felt by other requests.
-            if self.upload.size > _UNCOUNTED_BODY:
-                await asyncio.to_thread(self.upload.close)
-            self.upload.close()
+            self.upload.discard()
             self.pool.admission.shrink(self.ticket)

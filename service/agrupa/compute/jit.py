@@ -27,6 +27,9 @@ Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Cube = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
+Singles = Annotated[NDArray[np.float32], types.float32[:, ::1]]
+Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=True)]
+ByteBuffer = Annotated[NDArray[np.uint8], types.uint8[::1]]
 IndexMatrix = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -35,7 +38,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 _SOURCES = [
     path
-    for path in sorted(Path(__file__).parent.rglob("*.py"))
+    for path in sorted(Path(__file__).parent.parent.rglob("*.py"))
     if re.search("@kernel|@inline|numba", path.read_text("utf-8"))
 ]
 

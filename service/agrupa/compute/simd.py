@@ -4,6 +4,8 @@ LLVM does not find register blocking by itself, and with it distance tiles run s
 The operations are portable LLVM instructions. Each lane is plain IEEE arithmetic: no fast-math.
 """
 
+import ctypes
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -22,6 +24,7 @@ LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
+_SINGLES = ir.VectorType(ir.FloatType(), 2 * LANES)
 _WORD = ir.IntType(64)
 
 
@@ -69,7 +72,9 @@ def _operation(result: Any, arguments: list[Any], emit: Callable[..., Any], name
 
 def _llvm(builder: Any, name: str, *values: Any) -> Any:
     kind = values[0].type
-    suffix = {_DOUBLES: f"v{LANES}f64", _WORDS: f"v{LANES}i64", _WORD: "i64"}[kind]
+    suffix = {_DOUBLES: f"v{LANES}f64", _WORDS: f"v{LANES}i64", _SINGLES: f"v{2 * LANES}f32", _WORD: "i64"}[
+        kind
+    ]
     signature = ir.FunctionType(kind, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
     return builder.call(function, values)
@@ -128,6 +133,12 @@ def _times_two_to(builder: Any, x: Any, n: Any) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(x, _WORDS), shifted), _DOUBLES)
 
 
+def _scaled_singles(builder: Any, factor: Any, x: Any, so_far: Any) -> Any:
+    factors = _shuffle(builder, builder.insert_element(_SINGLES(None), factor, _WORD(0)), [0] * 2 * LANES)
+    sums = _llvm(builder, "fmuladd", factors, builder.bitcast(x, _SINGLES), builder.bitcast(so_far, _SINGLES))
+    return builder.bitcast(sums, _DOUBLES)
+
+
 def _lanewise(count: int, emit: Callable[..., Any], name: Any = None) -> Any:
     return _operation(_lanes, [_lanes] * count, emit, name)
 
@@ -141,13 +152,17 @@ _lanewise(1, lambda b, x: _llvm(b, "fabs", x), abs)
 Floats = NDArray[np.float64]
 
 # Offsets count elements from the start of a contiguous array of any shape.
-load: Callable[[Floats, int], Lanes] = _operation(
+load: Callable[[NDArray[Any], int], Lanes] = _operation(
     _lanes, [types.Array, types.int64], lambda b, data, offset: b.load(_address(b, data, offset), align=8)
 )
-store: Callable[[Floats, int, Lanes], None] = _operation(
+store: Callable[[NDArray[Any], int, Lanes], None] = _operation(
     types.void,
     [types.Array, types.int64, _lanes],
     lambda b, data, offset, value: b.store(value, _address(b, data, offset), align=8),
+)
+# factor · x + so_far, on lanes that were loaded from float32 arrays and hold twice as many numbers.
+add_scaled_singles: Callable[[float, Lanes, Lanes], Lanes] = _operation(
+    _lanes, [types.float32, _lanes, _lanes], _scaled_singles
 )
 # One float64 at a memory address, for columns that share no array.
 peek: Callable[[int], float] = _operation(
@@ -213,9 +228,7 @@ def padded(count: int) -> int:
 
 def aligned(*shape: int) -> Floats:
     """An uninitialised array that starts on a cache line, where vector loads are twice as fast."""
-    size = 1
-    for length in shape:
-        size *= length
+    size = math.prod(shape)
     raw = np.empty(size + 8)
-    start = -raw.__array_interface__["data"][0] // 8 % 8
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) // 8 % 8
     return raw[start : start + size].reshape(shape)

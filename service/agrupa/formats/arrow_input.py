@@ -1,5 +1,6 @@
 """Arrow and Parquet files."""
 
+import mmap
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +13,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from agrupa import runtime
+from agrupa.compute.jit import Matrix
+from agrupa.compute.table.table import stack
 from agrupa.errors import TableError, UnreadableError
 from agrupa.formats.limits import admit_unpacked, unpacked_limit
-from agrupa.formats.raw import Cells, RawTable, check_width
+from agrupa.formats.raw import Cells, RawTable, check_width, from_matrix
 
 _USAGE = Path("/proc/self/statm")
+_FLOAT = pa.float64()
 _HEADROOM = 32 * 2**20
+_RELEASED, _WORTH_RELEASING = 2**22, 2**27
 
 
 @contextmanager
@@ -44,7 +49,7 @@ def _cells(name: str, chunks: Any) -> Cells:
         array = array.dictionary_decode()
     kind = array.type
     if pa.types.is_floating(kind) or pa.types.is_null(kind):
-        return array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return (array if kind == _FLOAT else array.cast(_FLOAT)).to_numpy(zero_copy_only=False)
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_timestamp(kind):
         return array
     if pa.types.is_duration(kind):
@@ -74,6 +79,22 @@ def translated(what: str) -> Iterator[None]:
         raise UnreadableError(f"The body is not {what}: {str(error)[:200]}") from None
 
 
+def _moved_into_rows(table: Any, body: mmap.mmap) -> Matrix:
+    """Transpose float columns, giving the body's pages back as they are read: the table is never held twice."""
+    check_width(table.num_columns)
+    matrix, done, base = np.empty((table.num_rows, table.num_columns)), 0, pa.py_buffer(body).address
+    for batch in table.to_batches(max_chunksize=_RELEASED // 8):
+        columns = [column.to_numpy() for column in batch.columns]
+        stack(columns, len(batch), matrix[done : done + len(batch)])
+        done += len(batch)
+        for column in columns if len(body) > _WORTH_RELEASING else ():
+            start = column.ctypes.data - base
+            first, last = -(-start // mmap.PAGESIZE), (start + column.nbytes) // mmap.PAGESIZE
+            if 0 <= start < len(body) and first < last:
+                body.madvise(mmap.MADV_DONTNEED, first * mmap.PAGESIZE, (last - first) * mmap.PAGESIZE)
+    return matrix
+
+
 def read_arrow(data: Any) -> RawTable:
     open_reader = pa.ipc.open_file if data[:6] == b"ARROW1" else pa.ipc.open_stream
 
@@ -96,6 +117,9 @@ def read_arrow(data: Any) -> RawTable:
         if (as_numbers := 8 * table.num_rows * table.num_columns) > 2 * len(data):
             admit_unpacked(as_numbers, "The Arrow stream")
         table.validate(full=True)
+        is_plain = all(column.type == _FLOAT and not column.null_count for column in table.columns)
+        if is_plain and table.num_columns > 1 and isinstance(getattr(data, "obj", None), mmap.mmap):
+            return from_matrix(_moved_into_rows(table, data.obj), table.column_names)
         return from_arrow(table)
 
 

@@ -105,7 +105,7 @@ def parse_columns(
         else []
     )
     digits_at = {place: digits for place, digits in zip(texts, found, strict=True) if digits}
-    marks = sum((digits.marks for digits in digits_at.values()), Counter[str]())
+    marks = sum((digits.marks for digits in digits_at.values()), Counter(raw.proven_decimal or ""))
     parsed = []
     for place, (name, cells) in enumerate(zip(names, raw.columns, strict=True)):
         if isinstance(cells, np.ndarray) or pa.types.is_integer(cells.type):

@@ -1,9 +1,10 @@
-"""CSV and TSV files. Every cell is read as text, so that no sniffer turns one odd cell into categories."""
+"""CSV and TSV files. Cells are read as text, so that no sniffer turns one odd cell into categories."""
 
 import csv
 import io
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -13,12 +14,15 @@ from bs4 import UnicodeDammit
 
 from agrupa import runtime
 from agrupa.errors import OptionError, TableError, UnreadableError
+from agrupa.formats.arrow_input import from_arrow
+from agrupa.formats.cells import is_text
 from agrupa.formats.grid import HEAD_ROWS, Row, filled, find_layout, trimmed
 from agrupa.formats.number_text import looks_numeric
 from agrupa.formats.raw import RawTable, check_width
 from agrupa.schemas.table import ReadingOptions
 
 _HEAD_CHARACTERS = 2**21
+_LARGE_TEXT = 2**16
 _EXCEL_HINT = re.compile(r'"?sep=([\t!#-~])"?[^\w\r\n]*\r?\n', re.IGNORECASE)
 
 
@@ -80,25 +84,43 @@ def _choose_delimiter(text: str, decimal: str | None) -> str:
     return best
 
 
-def _read_regular(text: str, delimiter: str, width: int) -> list[Any] | None:
-    names = [str(place) for place in range(width)]
+def _decimal_columns(rows: list[Row], decimal: str | None) -> tuple[str | None, list[int]]:
+    """A decimal mark that the first rows prove, and the columns that hold only plain decimals there."""
+    for mark in decimal or ".,":
+        plain, proof = re.compile(rf"(-?\d+([{mark}]\d+)?)?"), re.compile(rf"[{mark}](\d\d?|\d{{4,}})$")
+        columns = enumerate(zip(*rows[:20], strict=False))
+        if places := [
+            i for i, cells in columns if all(map(plain.fullmatch, cells)) and any(map(proof.search, cells))
+        ]:
+            return mark, places
+    return None, []
+
+
+def _read_regular(
+    text: bytes, delimiter: str, width: int, mark: str | None, decimals: list[int]
+) -> list[Any] | None:
+    """Converting `decimals` while reading is much faster, but must be given up if any cell is odd."""
+    types = {str(place): pa.string() for place in range(width)} | {
+        str(place): pa.float64() for place in decimals
+    }
     try:
         table = arrow_csv.read_csv(
-            pa.py_buffer(text.encode()),
+            pa.py_buffer(text),
             arrow_csv.ReadOptions(
-                column_names=names, use_threads=runtime.supervisor.threads() > 1, block_size=2**22
+                column_names=list(types), use_threads=runtime.supervisor.threads() > 1, block_size=2**21
             ),
-            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values='"' in text),
+            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=types,
                 null_values=[""],
                 strings_can_be_null=True,
                 check_utf8=False,
+                decimal_point=mark or ".",
             ),
         )
     except pa.ArrowInvalid:
-        return None
-    return [column.combine_chunks() for column in table.columns]
+        return _read_regular(text, delimiter, width, None, []) if decimals else None
+    return from_arrow(table).columns
 
 
 def _read_irregular(text: str, delimiter: str, width: int) -> list[Any]:
@@ -150,11 +172,16 @@ def read_csv(data: Any, options: ReadingOptions) -> RawTable:
     # R writes no header over its row names, which it quotes.
     if names and text.startswith('"') and {len(row) for row in rows} == {len(names) + 1} == {max(used)}:
         names, used[0] = ["", *names], used[0] + 1
-    regular = delimiter != " " and f'{delimiter} "' not in text[: 2**16] and text.count('"') % 2 == 0
     width = max(used[0], min(len(names or rows[0]), max(used)))
-    columns = (
-        _read_regular(text, delimiter, len(rows[0])) if regular and used[1] <= width <= len(rows[0]) else None
+    has_paired_quotes = '"' not in text or (
+        text.count('"') % 2 == 0 and f'{delimiter} "' not in text[: 2**16]
     )
-    if columns is None or any(cells.null_count < len(cells) for cells in columns[width:]):
+    mark, decimals = _decimal_columns(rows, options.decimal) if len(text) > _LARGE_TEXT else (None, [])
+    columns = None
+    if delimiter != " " and has_paired_quotes and used[1] <= width <= len(rows[0]):
+        columns = _read_regular(text.encode(), delimiter, len(rows[0]), mark, decimals)
+    if columns is None or any(
+        not is_text(cells) or cells.null_count < len(cells) for cells in columns[width:]
+    ):
         columns = _read_irregular(text, delimiter, width)
-    return trimmed(names, columns, delimiter)
+    return replace(trimmed(names, columns), delimiter=delimiter, proven_decimal=mark)

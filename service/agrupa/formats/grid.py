@@ -112,12 +112,12 @@ def _is_filled(cells: Cells) -> Cells:
     return flags.to_numpy(zero_copy_only=False)
 
 
-def trimmed(names: list[str] | None, columns: list[Cells], delimiter: str | None = None) -> RawTable:
+def trimmed(names: list[str] | None, columns: list[Cells]) -> RawTable:
     """Without empty rows, unnamed empty columns, and notes below the table. Empty cells must be null."""
     headers = [*(names or ()), *[""] * len(columns)]
     flags = [_is_filled(cells) for cells in columns]
     used = [place for place, flag in enumerate(flags) if headers[place] or flag.any()]
-    raw = RawTable(names and [headers[i] for i in used], [columns[i] for i in used], None, True, delimiter)
+    raw = RawTable(names and [headers[i] for i in used], [columns[i] for i in used], None, True)
     if not used:
         return replace(raw, columns=[])
     counts = np.array(flags).sum(axis=0, dtype=np.int32)

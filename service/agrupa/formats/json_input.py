@@ -1,7 +1,7 @@
 """JSON bodies. Arrays of numbers go from the parser's tape to NumPy, with no Python floats between."""
 
 import json
-from itertools import chain, repeat
+from itertools import chain, repeat, takewhile
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ import simdjson
 from agrupa import runtime
 from agrupa.compute.jit import Matrix
 from agrupa.errors import OptionError, TableError, TooLargeError, UnreadableError
+from agrupa.formats.json_cells import sorted_columns
 from agrupa.formats.raw import Cells, RawTable, cells_of, check_width, from_matrix
 
 MAX_NESTING = 32
+_LARGE_TEXT = 2**16
 _Lists: Any = list | simdjson.Array
 _Objects: Any = dict | simdjson.Object
 
@@ -95,10 +97,75 @@ def parse_request(
     small = {key: _check_nesting(plain(document[key])) for key in keys if key not in bulk}
     # simdjson flattens nested arrays in silence, so it is trusted only if every bracket is accounted for.
     expected = json.dumps(small).count("[") + sum(map(_list_count, bulk.values()))
-    if isinstance(document, simdjson.Object) and _count(data, b"[") != expected:
-        runtime.claim_more(25 * len(data), 20 * len(data), "Send an Arrow stream.")
-        bulk = {key: plain(value) for key, value in bulk.items()}
+    if isinstance(document, simdjson.Object):
+        is_trusted = _count(data, b"[") == expected
+        for key, value in bulk.items():
+            is_large_table = key in ("data", "against") and len(data) > _LARGE_TEXT
+            if is_large_table and (table := _read_large(data, keys.index(key), value, is_trusted)):
+                bulk[key] = table
+            elif not is_trusted:
+                runtime.claim_more(25 * len(data), 20 * len(data), "Send an Arrow stream.")
+                bulk[key] = plain(value)
     return small, {key: value for key, value in bulk.items() if value is not None}
+
+
+def _read_large(data: Any, member: int, value: Any, is_trusted: bool) -> RawTable | None:
+    """A regular table, with no Python floats. For any other, the general reader will find what is odd."""
+    if not isinstance(value, simdjson.Array | simdjson.Object) or not len(value):
+        return None
+    if is_trusted and (table := _read_plain(value)):
+        return table
+    runtime.claim_more(6 * len(data), 3 * len(data), "Send an Arrow stream.")
+    named = value if isinstance(value, simdjson.Object) else value[0]
+    names = list(named) if isinstance(named, simdjson.Object) else None
+    check_width(len(named) if isinstance(named, _Lists | _Objects) else 1)
+    columns = sorted_columns(data, member, value)
+    return RawTable(names, columns) if columns else None
+
+
+def _read_plain(value: Any) -> RawTable | None:
+    if isinstance(value, simdjson.Object):
+        names = list(value)
+        columns: list[Cells] = list(
+            takewhile(lambda cells: cells is not None, (_plain_column(value[name]) for name in names))
+        )
+        is_regular = len(columns) == len(names) and len(set(map(len, columns))) == 1
+        return RawTable(names, columns) if is_regular else None
+    if not isinstance(value[0], simdjson.Array):
+        return None if (column := _flat_numbers(value)) is None else RawTable(None, [column])
+    width, numbers = len(value[0]), _numbers(value)
+    if (
+        numbers is None
+        or not width
+        or numbers.size != len(value) * width
+        or np.abs(numbers[:width]).max() >= 2**53
+    ):
+        return None
+    try:
+        return from_matrix(numbers.reshape(-1, width)) if set(map(len, value)) == {width} else None
+    except TypeError:
+        return None
+
+
+def _plain_column(value: Any) -> Cells | None:
+    if isinstance(value, simdjson.Array) and len(value) and isinstance(value[0], str):
+        texts = _objects(value, len(value))
+        return cells_of(texts, "") if set(map(type, texts)) == {str} else None
+    return _flat_numbers(value)
+
+
+def _flat_numbers(value: Any) -> Any:
+    numbers = (
+        _numbers(value)
+        if isinstance(value, simdjson.Array) and len(value) and not isinstance(value[0], _Lists)
+        else None
+    )
+    # Whole numbers this large have lost digits as floats, and may be ids.
+    return (
+        numbers
+        if numbers is not None and len(numbers) == len(value) and np.abs(numbers).max() < 2**53
+        else None
+    )
 
 
 def _numbers(value: Any) -> Any:
@@ -114,11 +181,8 @@ def _numbers(value: Any) -> Any:
 def read_list(value: Any, name: str) -> Cells:
     if not isinstance(value, _Lists):
         raise TableError(f"'{name}' must be a list of cells.", column=name)
-    numbers = _numbers(value) if len(value) and not isinstance(value[0], _Lists) else None
-    # Whole numbers this large have lost digits as floats, and may be ids.
-    if numbers is not None and len(numbers) == len(value) and np.abs(numbers).max() < 2**53:
-        return numbers
-    return cells_of(_objects(value, len(value)), name)
+    numbers = _flat_numbers(value)
+    return cells_of(_objects(value, len(value)), name) if numbers is None else numbers
 
 
 def _objects(value: Any, cells: int) -> Any:
@@ -143,9 +207,6 @@ def _read_rows(rows: Any, option: str) -> RawTable:
             row=row,
             option=option,
         )
-    numbers = _numbers(rows) if width else None
-    if numbers is not None and numbers.size == len(rows) * width and np.abs(numbers[:width]).max() < 2**53:
-        return from_matrix(numbers.reshape(len(rows), width))
     columns = np.empty((len(rows), width), object)
     columns.reshape(-1)[:] = np.fromiter(
         chain.from_iterable(_objects(rows, columns.size)), object, columns.size
@@ -178,6 +239,10 @@ def _read_columns(table: Any, option: str) -> RawTable:
 
 
 def read_table(value: Any, option: str) -> RawTable:
+    if isinstance(value, RawTable):
+        return value
+    if isinstance(value, simdjson.Array) and len(value) and (table := _read_plain(value)):
+        return table
     if isinstance(value, _Objects):
         return _read_columns(value, option)
     if not isinstance(value, _Lists):

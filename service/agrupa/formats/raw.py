@@ -26,6 +26,8 @@ class RawTable:
     matrix: Matrix | None = None
     typed_by_hand: bool = False
     delimiter: str | None = None
+    # The decimal mark of any columns that the reader has converted already.
+    proven_decimal: str | None = None
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0

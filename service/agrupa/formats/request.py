@@ -25,7 +25,7 @@ from agrupa.schemas.table import BULK_FIELDS, ReadingOptions
 Options = TypeVar("Options", bound=ReadingOptions, covariant=True)
 
 # For each byte of a body: the memory that reading it takes, and the nanoseconds.
-_READING_COST = {media.JSON: (7, 4), media.ARROW: (2.2, 0.5), media.CSV: (12, 8), media.TSV: (12, 8)}
+_READING_COST = {media.JSON: (7, 4), media.ARROW: (1.1, 0.5), media.CSV: (12, 8), media.TSV: (12, 8)}
 _JSON_FILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[-\d\[{"])')
 _REQUEST_KEY = re.compile(rb'"(data|distances)"\s*:')
 _SIGNATURES = {
@@ -49,8 +49,7 @@ class Request(Generic[Options]):
         return name in self.bulk
 
     def table(self, name: str) -> RawTable:
-        value = self.bulk.pop(name)
-        return value if isinstance(value, RawTable) else json_input.read_table(value, name)
+        return json_input.read_table(self.bulk.pop(name), name)
 
     def cells(self, name: str) -> Cells | None:
         return json_input.read_list(self.bulk.pop(name), name) if self.has(name) else None

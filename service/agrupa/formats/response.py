@@ -4,7 +4,7 @@ from isal import isal_zlib
 
 from agrupa.formats.json_output import write_json
 from agrupa.formats.result import Result
-from agrupa.formats.table_output import write_arrow, write_csv
+from agrupa.formats.table_output import arrow_size, write_arrow, write_csv
 from agrupa.runtime import Job, Sink
 from agrupa.schemas import media
 
@@ -20,6 +20,8 @@ def write_response(job: Job, result: Result, csv_style: str, sink: Sink) -> None
     packer = None
     if job.gzip and (job.accept == media.JSON or kind.startswith("text/")):
         packer, headers["content-encoding"] = isal_zlib.compressobj(1, wbits=_GZIP_FRAME), "gzip"
+    if kind == media.ARROW and (size := arrow_size(result)):
+        headers["content-length"] = str(size)
     sink.start(headers)
 
     def write(data: bytes) -> None:

@@ -15,6 +15,7 @@ class LazyMatrix:
     """
 
     blocks: Callable[[int], Iterator[Vector]]
+    block_lengths: Callable[[int], list[int]]
     row_ids: Any = None
     column_ids: Any = None
     transposed: Callable[[int], Iterator[Vector]] | None = None

@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from agrupa.formats.json_output import to_json
 from agrupa.formats.raw import as_text
 from agrupa.formats.result import LazyMatrix, Result
 
-_BLOCK_ENTRIES = 2**19
+_BLOCK_ENTRIES = 2**17
 # A spreadsheet runs a cell that starts so as a formula. A leading apostrophe keeps it text.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 
@@ -58,7 +60,7 @@ def _square_batches(matrix: LazyMatrix, whole: bool) -> Iterator[Any]:
         yield pa.RecordBatch.from_arrays([ids, *map(_array, columns)], names)
         return
     done = 0
-    for block in matrix.blocks(4 * _BLOCK_ENTRIES):
+    for block in matrix.blocks(16 * _BLOCK_ENTRIES):
         rows = block.reshape(-1, len(names) - 1)
         yield pa.RecordBatch.from_arrays([ids[done : done + len(rows)], *map(_array, rows.T)], names)
         done += len(rows)
@@ -72,19 +74,32 @@ def _batches(result: Result, whole: bool) -> Iterator[Any]:
     return _square_batches(result.matrix, whole)
 
 
-def write_arrow(result: Result, write: Callable[[Any], object]) -> None:
-    """The rest of the JSON response travels in the schema's metadata, under `agrupa`."""
+def _write_stream(result: Result, sink: Any) -> None:
     summary = {name: value for name, value in result.fields.items() if name not in result.tabulated}
     if summary.get("silhouette"):
         summary["silhouette"] = {name: summary["silhouette"][name] for name in ("mean", "by_cluster")}
-    writer = None
-    for batch in _batches(result, whole=True):
-        writer = writer or pa.ipc.new_stream(
-            _Stream(write), batch.schema.with_metadata({"agrupa": to_json(summary)})
-        )
-        writer.write_batch(batch)
-    if writer:
-        writer.close()
+    first = next(batches := _batches(result, whole=True))
+    with pa.ipc.new_stream(sink, first.schema.with_metadata({"agrupa": to_json(summary)})) as writer:
+        for batch in chain([first], batches):
+            writer.write_batch(batch)
+
+
+def write_arrow(result: Result, write: Callable[[Any], object]) -> None:
+    """The rest of the JSON response travels in the schema's metadata, under `agrupa`."""
+    _write_stream(result, _Stream(write))
+
+
+def arrow_size(result: Result) -> int | None:
+    """For a condensed matrix, from a dry run. A response of known length is sent with one copy fewer."""
+    matrix = result.matrix
+    if matrix is None or matrix.column_ids is not None:
+        return None
+    lengths, counter = matrix.block_lengths(_BLOCK_ENTRIES), pa.MockOutputStream()
+    blank = np.empty(max(lengths))
+    _write_stream(
+        replace(result, matrix=replace(matrix, blocks=lambda _: (blank[:n] for n in lengths))), counter
+    )
+    return int(counter.size())
 
 
 def _for_spreadsheet(values: Any, decimal_comma: bool) -> Any:

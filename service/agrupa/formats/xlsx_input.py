@@ -14,27 +14,32 @@ from agrupa.formats.limits import admit_unpacked
 from agrupa.formats.raw import RawTable, as_text, cells_of
 from agrupa.schemas.table import ReadingOptions
 
-_CELL_COLUMN = re.compile(rb"""\br=["']([A-Z]{1,3})\d""")
-_CELL_ROW = re.compile(rb"""\br=["'][A-Z]*(\d{1,9})["']""")
+_CELL_COLUMN = re.compile(rb"""r=["']([A-Z]{1,3})\d""")
+_CELL_ROW = re.compile(rb"""r=["'][A-Z]*(\d{1,9})["']""")
+_FAR_CELL = re.compile(rb"""r=["'](?:[A-Z]{2}|[A-Z]?\d{6})""")
+_NEAR_CELLS = 26 * 100_000
+
+
+def _extent(sheet: bytes) -> int:
+    """At least the number of cells in the rectangle up to the farthest one."""
+    if len(sheet) > _NEAR_CELLS and not _FAR_CELL.search(sheet):
+        return _NEAR_CELLS
+    letters = max(set(_CELL_COLUMN.findall(sheet)), key=lambda text: (len(text), text), default=b"A")
+    width: int = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    return width * max(map(int, set(_CELL_ROW.findall(sheet))), default=0)
 
 
 def _admit(data: bytes) -> None:
-    """The reader fills the whole rectangle up to the farthest cell, however few cells there are."""
+    """The reader fills that whole rectangle, however few cells there are."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         admit_unpacked(sum(entry.file_size for entry in archive.infolist()), "The workbook", 4, 25)
         for name in archive.namelist():
             if "worksheets/" in name and name.endswith(".xml"):
-                sheet = archive.read(name)
-                letters = max(
-                    set(_CELL_COLUMN.findall(sheet)), key=lambda text: (len(text), text), default=b"A"
-                )
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-                height = max(map(int, set(_CELL_ROW.findall(sheet))), default=0)
-                admit_unpacked(8 * width * height, "A sheet, up to its farthest cell,", 12, 10)
+                admit_unpacked(8 * _extent(archive.read(name)), "A sheet, up to its farthest cell,", 12, 10)
 
 
 def _rows(workbook: Any, name: str) -> list[list[Any]]:
-    rows = workbook.get_sheet_by_name(name).to_python()
+    rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python()
     return [row for row in rows if row.count("") < len(row) and any(str(cell).strip() for cell in row)]
 
 

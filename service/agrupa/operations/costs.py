@@ -10,6 +10,7 @@ from agrupa.compute.hierarchy.lazy_rows import stored_rows
 from agrupa.compute.hierarchy.linkages import GEOMETRIC, LINKAGES
 from agrupa.compute.partition.lloyd import row_work
 from agrupa.compute.partition.medoids import EXACT_ROWS
+from agrupa.compute.partition.product_filter import pays
 from agrupa.compute.selection.evidence import REFERENCES
 from agrupa.compute.selection.methods import Method
 from agrupa.compute.selection.screening import acts_as_category
@@ -83,7 +84,8 @@ def tree(space: Space, linkage: str) -> None:
 def kmeans(rows: int, columns: int, k: int, runs: float, searches: bool) -> None:
     at_once = min(runs, runtime.supervisor.most_threads)
     runtime.claim_more(
-        rows * (at_once * 40 + (8 * columns + 100) * searches) + 500 * k * (columns + 1) * at_once,
+        rows * (at_once * (40 + 4 * columns * pays(columns, k)) + (8 * columns + 60) * searches)
+        + 500 * k * (columns + 1) * at_once,
         runs * (30_000 + 15 * rows * row_work(columns, k)),
         "Lower `k`, or send fewer rows.",
     )
@@ -134,4 +136,5 @@ def sweep(space: Space, method: Method, high: int) -> None:
     silhouette(space)
     copies(1, count, high * (high + 1) // 2 + 4 * high)
     copies(tables + 10, trial_rows, columns)
+    copies(2, count, max(32, 2**22 // count) if count > 1000 else count)
     trials(space, method, trial_rows, high, tables * high)

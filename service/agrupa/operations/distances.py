@@ -100,8 +100,12 @@ def _lazy_matrix(pairs: _Pairs, options: DistancesRequest) -> LazyMatrix:
         return blocks_of(toward(pairs.other.fitted.space(pairs.other.rows), pairs.space.rows), entries)
 
     rows, columns = (None, None) if condensed else (_kept_ids(pairs.study), _kept_ids(pairs.other))
+
+    def lengths(entries: int) -> list[int]:
+        return [length for _, _, length in matrix.block_layout(pairs.space, condensed, entries)]
+
     return LazyMatrix(
-        lambda entries: blocks_of(pairs.space, entries), rows, columns, transposed, options.output
+        lambda entries: blocks_of(pairs.space, entries), lengths, rows, columns, transposed, options.output
     )
 
 

@@ -64,12 +64,9 @@ class Admission:
             if not waiter.admitted.done() and self.take(waiter.ticket, waiter.memory, waiter.heavy):
                 waiter.admitted.set_result(None)
         waiting = [waiter for waiter in self.waiters if not waiter.admitted.done()]
-        # If queued bodies are all that fills the memory, nothing will ever free it.
-        if (
-            len(waiting) > 1
-            and not self.slots_used
-            and self.memory_used == sum(w.ticket.memory for w in waiting)
-        ):
+        held = sum(waiter.ticket.memory for waiter in waiting), sum(waiter.ticket.heavy for waiter in waiting)
+        # If all that is taken belongs to requests that wait, nothing will ever free it.
+        if len(waiting) > 1 and held == (self.memory_used, self.slots_used):
             waiting[-1].admitted.set_exception(busy("waiting requests fill its memory"))
 
     async def wait_for(self, ticket: Ticket, memory: int, heavy: bool) -> None:

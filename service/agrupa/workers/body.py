@@ -1,30 +1,42 @@
 """A request body on its way to a worker."""
 
-import os
+import mmap
+from collections.abc import Iterator
 
-from agrupa.workers.protocol import INLINE_BODY, anonymous_file
+from agrupa.workers.protocol import INLINE_BODY, large_buffer
+
+_SLAB = 2**22
 
 
 class Body:
-    """Small ones travel in the job's message. Large ones go to a file in memory, which the worker maps."""
+    """A small one travels in the job's message. A large one is kept in slabs, which can be freed one by one."""
 
     def __init__(self) -> None:
         self.size = 0
-        self.inline = b""
-        self.descriptor: int | None = None
+        self._head: list[bytes] = []
+        self._slabs: list[mmap.mmap] = []
+
+    @property
+    def inline(self) -> bytes | None:
+        return b"".join(self._head) if self.size <= INLINE_BODY else None
 
     def append(self, chunk: bytes) -> None:
         self.size += len(chunk)
-        if self.size <= INLINE_BODY:
-            self.inline += chunk
+        if self.size <= _SLAB // 4:
+            self._head.append(chunk)
             return
-        if self.descriptor is None:
-            self.descriptor, chunk, self.inline = anonymous_file(), self.inline + chunk, b""
         rest = memoryview(chunk)
         while rest:
-            rest = rest[os.write(self.descriptor, rest) :]
+            if not self._slabs or self._slabs[-1].tell() == _SLAB:
+                self._slabs.append(large_buffer(_SLAB))
+            rest = rest[self._slabs[-1].write(rest[: _SLAB - self._slabs[-1].tell()]) :]
 
-    def close(self) -> None:
-        if self.descriptor is not None:
-            os.close(self.descriptor)
-            self.descriptor = None
+    def pieces(self, for_the_last_time: bool) -> Iterator[bytes | memoryview]:
+        yield from self._head
+        slabs = self._slabs if for_the_last_time else list(self._slabs)
+        while slabs:
+            slab = slabs.pop(0)
+            yield memoryview(slab)[: slab.tell()]
+
+    def discard(self) -> None:
+        self._head, self._slabs = [], []

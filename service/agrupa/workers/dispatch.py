@@ -13,6 +13,9 @@ from agrupa.workers.worker import Worker
 
 # How long a cancelled job has to reach a checkpoint before its worker is killed.
 _GRACE = 0.3
+# Bodies up to this size are read even while large jobs hold the whole memory budget.
+UNCOUNTED_BODY = 2**20
+_HEAVY_BODY = 2**26
 
 
 class Listener(Protocol):
@@ -40,20 +43,29 @@ async def _stop(worker: Worker) -> None:
 
 class Dispatch:
     """A job runs until it claims more than there is room for. It then leaves its worker, queues, and starts
-    again with that claim granted: waiting jobs never hold a worker."""
+    again with that claim granted, so that waiting keeps no worker from small requests.
+
+    A job that holds a heavy slot has a worker to itself anyway. It waits where it is, and needs no second
+    copy of its body.
+    """
 
     def __init__(self, pool: Pool, job: Job, body: Body, ticket: Ticket, listener: Listener) -> None:
         self.pool, self.job, self.body, self.ticket, self.listener = pool, job, body, ticket, listener
-        self.refused: tuple[int, bool, str] | None = None
+        self.refused: tuple[int, bool] | None = None
         self.is_running = False
 
     async def run(self) -> None:
-        admission = self.pool.admission
+        admission, size = self.pool.admission, self.body.size
+        if size > protocol.INLINE_BODY:
+            admission.check_possible(2 * size, "Send fewer rows or columns.")
+            await admission.wait_for(
+                self.ticket, 2 * size if size > UNCOUNTED_BODY else 0, size > _HEAVY_BODY
+            )
         while True:
-            worker = await self.pool.borrow(self.ticket.heavy or self.body.descriptor is None)
+            worker = await self.pool.borrow(self.ticket.heavy or size <= protocol.INLINE_BODY)
             self.refused, self.is_running = None, True
             try:
-                worker.give(self.job, self.body)
+                await worker.give(self.job, self.body, for_the_last_time=self.ticket.heavy)
                 await self._follow(worker)
             finally:
                 if self.is_running:
@@ -62,10 +74,22 @@ class Dispatch:
             if self.refused is None:
                 admission.shrink(self.ticket, self.ticket.memory)
                 return
-            memory, heavy, advice = self.refused
+            admission.shrink(self.ticket, size)
+            await admission.wait_for(self.ticket, *self.refused)
+
+    async def _answer_claim(self, worker: Worker, memory: int, heavy: bool, advice: str) -> None:
+        admission, granted = self.pool.admission, False
+        memory += self.body.size * (1 if heavy or self.ticket.heavy else 2)
+        try:
             admission.check_possible(memory, advice)
-            admission.shrink(self.ticket, self.body.size)
-            await admission.wait_for(self.ticket, memory, heavy)
+            if self.ticket.heavy:
+                await admission.wait_for(self.ticket, memory, heavy)
+            granted = admission.take(self.ticket, memory, heavy)
+        finally:
+            worker.send(granted)
+        self.refused = None if granted else (memory, heavy)
+        if self.ticket.heavy:
+            self.body.discard()
 
     async def _follow(self, worker: Worker) -> None:
         while self.is_running:
@@ -78,10 +102,7 @@ class Dispatch:
                 worker.send(None)
                 await self.listener.chunk(data)
             elif word == "claim":
-                memory = parts[0] + self.body.size
-                granted = self.pool.admission.take(self.ticket, memory, parts[1])
-                self.refused = None if granted else (memory, parts[1], parts[2])
-                worker.send(granted)
+                await self._answer_claim(worker, *parts)
             elif word == "progress":
                 self.listener.progress(*parts)
             elif word == "deadline":

@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import mmap
 import os
 import pickle
 import signal
@@ -55,13 +54,18 @@ class _Link(runtime.Supervisor):
         with self.lock:
             self.channel.sendall(protocol.framed(message))
 
-    def receive(self) -> tuple[Any, list[int]]:
-        header, descriptors, _, _ = socket.recv_fds(self.channel, protocol.HEADER.size, 1)
-        if not header:
-            os._exit(0)
-        return pickle.loads(
-            self.channel.recv(protocol.HEADER.unpack(header)[0], socket.MSG_WAITALL)
-        ), descriptors
+    def _read_into(self, buffer: Any) -> Any:
+        rest = memoryview(buffer)
+        while rest:
+            rest = rest[self.channel.recv_into(rest) or os._exit(0) :]
+        return buffer
+
+    def receive(self) -> Any:
+        (size,) = protocol.HEADER.unpack(self._read_into(bytearray(protocol.HEADER.size)))
+        return pickle.loads(self._read_into(bytearray(size)))
+
+    def receive_body(self, body: bytes | int) -> Any:
+        return body if isinstance(body, bytes) else memoryview(self._read_into(protocol.large_buffer(body)))
 
     def threads(self) -> int:
         return max(1, self.shared.control[protocol.THREADS])
@@ -81,7 +85,7 @@ class _Link(runtime.Supervisor):
             heavy = bool(self.work > LIGHT_WORK)
             if self.reserved > self.granted or heavy > self.is_heavy:
                 self.send("claim", int(self.reserved + self.free_memory), heavy, advice)
-                if not self.receive()[0]:
+                if not self.receive():
                     raise _Stopped
                 self.granted, self.is_heavy = self.reserved + self.free_memory / 2, heavy
 
@@ -128,18 +132,14 @@ class _Link(runtime.Supervisor):
         self.send("end", error)
 
 
-def _mapped(descriptor: int) -> memoryview:
-    # Private, so that kernels may treat it as an ordinary writable array.
-    return memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
-
-
 def _run_job(link: _Link, handle: Any) -> None:
-    (job, body), descriptors = link.receive()
+    job, body = link.receive()
+    bodies = [link.receive_body(body)]
     link.begin()
     failure = None
     try:
         with runtime.supervised(link):
-            handle(job, lambda: _mapped(descriptors[0]) if descriptors else body, link)
+            handle(job, bodies.pop, link)
     except AgrupaError as error:
         failure = error.with_traceback(None)
     except _Stopped:
@@ -151,8 +151,6 @@ def _run_job(link: _Link, handle: Any) -> None:
         frames = [f"{Path(f.filename).name}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)]
         failure = AgrupaError("The service failed. Please report this, with the request id.")
         failure.trace = f"{type(error).__name__} at {' > '.join(frames)}"
-    for descriptor in descriptors:
-        os.close(descriptor)
     link.finish(failure)
 
 

@@ -1,5 +1,6 @@
 """What the serving process and a worker share: pickled messages on a socket, and a little memory.
 
+A job arrives as (job, body), or as (job, size) followed by that many bytes.
 A worker sends tuples that begin with one of these words:
 
     compiling, ready          while it starts
@@ -17,10 +18,11 @@ import os
 import pickle
 import struct
 import tempfile
+from contextlib import suppress
 from typing import Any
 
-SLOT_SIZE = 2**19
-SLOTS = 8
+SLOT_SIZE = 2**18
+SLOTS = 16
 INLINE_BODY = 2**16
 HEADER = struct.Struct("<I")
 
@@ -31,11 +33,19 @@ SHARED_SIZE = _CONTROL_SIZE + SLOTS * SLOT_SIZE
 
 
 def anonymous_file() -> int:
-    """A file with no name, so that it cannot outlive its users, and outside /dev/shm, which may be tiny."""
+    """A file with no name, so that it cannot outlive its users."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("agrupa")
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
+
+
+def large_buffer(size: int) -> mmap.mmap:
+    """Private memory in huge pages where there are any: small ones cost more to touch than to fill."""
+    buffer = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    with suppress(AttributeError, OSError):
+        buffer.madvise(mmap.MADV_HUGEPAGE)
+    return buffer
 
 
 class Shared:

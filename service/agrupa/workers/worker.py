@@ -24,6 +24,7 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(8 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20),
     "MALLOC_ARENA_MAX": "2",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     # A library's warning could quote the caller's data.
     "PYTHONWARNINGS": "ignore",
 }
@@ -35,7 +36,7 @@ class Worker:
     def __init__(self, loader: str, most_threads: int, free_memory: int) -> None:
         self._socket, theirs = socket.socketpair()
         for end in (self._socket, theirs):
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**19)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
         memory = protocol.anonymous_file()
         os.ftruncate(memory, protocol.SHARED_SIZE)
         self.shared = protocol.Shared(memory)
@@ -47,6 +48,7 @@ class Worker:
             env=os.environ | _ENVIRONMENT,
         )
         theirs.close()
+        self._socket.setblocking(False)
         os.close(memory)
         self.messages: asyncio.Queue[tuple[Any, ...]] = asyncio.Queue()
         self.gone = asyncio.Event()
@@ -55,7 +57,7 @@ class Worker:
 
     def _read(self) -> None:
         try:
-            data = self._socket.recv(2**16, socket.MSG_DONTWAIT)
+            data = self._socket.recv(2**16)
         except BlockingIOError:
             return
         except OSError:
@@ -75,14 +77,13 @@ class Worker:
         with suppress(OSError):
             self._socket.sendall(protocol.framed(message))
 
-    def give(self, job: Job, body: Body) -> None:
+    async def give(self, job: Job, body: Body, for_the_last_time: bool) -> None:
         self.shared.control[protocol.CANCELLED] = 0
-        if body.descriptor is None:
-            self.send((job, body.inline))
-            return
-        frame = protocol.framed((job, None))
-        with suppress(OSError):
-            self._socket.sendall(frame[socket.send_fds(self._socket, [frame], [body.descriptor]) :])
+        send, inline = asyncio.get_running_loop().sock_sendall, body.inline
+        with suppress(OSError, ValueError):
+            await send(self._socket, protocol.framed((job, body.size if inline is None else inline)))
+            for piece in body.pieces(for_the_last_time) if inline is None else ():
+                await send(self._socket, piece)
 
     def kill(self) -> None:
         if not self.gone.is_set():

@@ -60,16 +60,23 @@ def _fill_rows(space: Space, first: int, last: int, condensed: bool, out: Vector
     parallel_map(write, spans(last - first, height), len(out) * pair_work(space), "distances")
 
 
+def block_layout(space: Space, condensed: bool, entries: int) -> list[tuple[int, int, int]]:
+    """The first row, the last row and the length of each block."""
+    height = max(2 * TILE_ROWS, entries // space.targets // TILE_ROWS * TILE_ROWS)
+    return [
+        (first, last, _entries_before(space, last, condensed) - _entries_before(space, first, condensed))
+        for first, last in spans(len(space.rows), height)
+    ]
+
+
 def blocks(space: Space, condensed: bool, entries: int = 2**20) -> Iterator[tuple[int, Vector]]:
     """The matrix in order, as (first row, flat block). Each block overwrites the one before."""
-    count = len(space.rows)
-    height = min(count, max(2 * TILE_ROWS, entries // space.targets // TILE_ROWS * TILE_ROWS))
-    buffer = np.empty(height * space.targets)
-    for first, last in spans(count, height):
-        block = buffer[: _entries_before(space, last, condensed) - _entries_before(space, first, condensed)]
-        with stage("distances", first / count):
-            _fill_rows(space, first, last, condensed, block)
-        yield first, block
+    layout = block_layout(space, condensed, entries)
+    buffer = np.empty(layout[0][2])
+    for first, last, length in layout:
+        with stage("distances", first / len(space.rows)):
+            _fill_rows(space, first, last, condensed, buffer[:length])
+        yield first, buffer[:length]
 
 
 def full_matrix(space: Space) -> Matrix:

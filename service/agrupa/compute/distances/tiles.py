@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from agrupa.compute.distances import formulas as f
 from agrupa.compute.distances.powers import power
 from agrupa.compute.distances.space import Space
 from agrupa.compute.jit import Cube, Indices, Matrix, Vector, inline, kernel
-from agrupa.compute.simd import LANES, Lanes, larger, load, splat, store
+from agrupa.compute.simd import LANES, Lanes, counting, larger, load, scratch_indices, splat, store, total
 
 # A tile of this shape stays in the first-level cache while it is consumed.
 TILE_ROWS = 16
@@ -100,14 +102,26 @@ def condensed_start(count: int, row: int) -> int:
 
 @inline
 def _look_up(space: Space, chosen: Indices, start: int, stop: int, out: Vector, stride: int) -> None:
-    count = round((1 + math.sqrt(1 + 8 * len(space.constants))) / 2)
+    count, values = round((1 + math.sqrt(1 + 8 * len(space.constants))) / 2), space.constants
+    starts = scratch_indices(LANES)
     for panel in range(start // LANES, (stop + LANES - 1) // LANES):
+        others, first = space.panels[panel, 0], int(space.panels[panel, 0, 0])
+        is_run = total(abs(load(others, 0) - splat(first) - counting())) == 0
+        for lane in range(LANES):
+            starts[lane] = condensed_start(count, int(others[lane]))
         for i in range(len(chosen)):
-            row = int(space.rows[chosen[i], 0])
-            for lane in range(LANES):
-                other = int(space.panels[panel, 0, lane])
-                at = condensed_start(count, min(row, other)) + max(row, other)
-                out[i * stride + panel * LANES - start + lane] = 0.0 if row == other else space.constants[at]
+            row, at = int(space.rows[chosen[i], 0]), i * stride + panel * LANES - start
+            own = condensed_start(count, row)
+            if is_run and row < first:
+                store(out, at, load(values, own + first))
+            elif is_run and row >= first + LANES:
+                for lane in range(LANES):
+                    out[np.uint64(at + lane)] = values[np.uint64(starts[lane] + row)]
+            else:
+                for lane in range(LANES):
+                    other = int(others[lane])
+                    place = own + other if row < other else starts[lane] + row
+                    out[at + lane] = 0.0 if row == other else values[place]
 
 
 @kernel

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from agrupa.compute.distances.coordinates import evenly_spaced
 from agrupa.compute.distances.formulas import EUCLIDEAN, PRECOMPUTED, SQUARES
+from agrupa.compute.distances.neighbors import nearest
 from agrupa.compute.distances.space import Space
 from agrupa.compute.hierarchy.centres import merge_centres
 from agrupa.compute.hierarchy.divisive import divide
@@ -15,8 +17,17 @@ from agrupa.compute.hierarchy.tree import Merges, Tree, by_height
 from agrupa.compute.jit import Matrix, Vector, kernel
 from agrupa.compute.table.duplicates import first_equal_row
 
-# Boxes skip too little in more dimensions than this for single linkage, which searches in every round.
-_FEW_DIMENSIONS = 12
+
+def _has_few_dimensions(space: Space) -> bool:
+    """Whether the rows lie along so few directions that boxes pay even in Borůvka's many rounds.
+
+    In d dimensions, the 32nd neighbour is 16^(1/d) times as far as the 2nd.
+    """
+    if space.rows.shape[1] <= 6 or space.targets < 100:
+        return True
+    probes = space._replace(kind=SQUARES, rows=space.rows[evenly_spaced(space.targets, 16)])
+    squares = nearest(probes, 33, skip_self=False)[1]
+    return bool(np.median(squares[:, 32]) >= 16 ** (2 / 7) * np.median(squares[:, 2]))
 
 
 def _on_distinct_rows(rows: Matrix, merge: Callable[[Matrix, Vector], Merges]) -> Merges:
@@ -49,7 +60,7 @@ def build_tree(space: Space, linkage: str) -> Tree:
         splits = divide(space)
         return Tree.from_merges(splits, np.argsort(-splits.heights, kind="stable")[::-1].copy())
     code, on_points = LINKAGES[linkage], space.kind in (EUCLIDEAN, SQUARES)
-    if linkage == "single" and on_points and space.rows.shape[1] <= _FEW_DIMENSIONS:
+    if linkage == "single" and on_points and _has_few_dimensions(space):
         merges = _on_distinct_rows(space.rows, lambda rows, _: span_by_boxes(rows))
     elif linkage == "single":
         merges = span_by_tiles(space._replace(kind=SQUARES) if on_points else space)

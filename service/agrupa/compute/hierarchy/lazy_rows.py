@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.compute.distances.formulas import PRECOMPUTED
 from agrupa.compute.distances.neighbors import nearest
 from agrupa.compute.distances.space import Space, pair_work
 from agrupa.compute.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, fill
@@ -132,9 +131,11 @@ def _current_row(space: Space, rows: _Rows, cluster: int, spare: int, done: int)
             for j in range(space.targets):
                 rows.store[slot, j] *= rows.store[slot, j]
     row, size, first = rows.store[slot], rows.sizes[cluster], rows.synced[slot]
-    # Constant arguments give the two common linkages a loop of their own.
+    # Constant arguments give the common linkages a loop of their own.
     if rows.linkage == COMPLETE:
         _catch_up(COMPLETE, rows, row, size, first, done)
+    elif rows.linkage == WARD:
+        _catch_up(WARD, rows, row, size, first, done)
     elif rows.linkage in (AVERAGE, WEIGHTED):
         _catch_up(AVERAGE, rows, row, size, first, done)
     else:
@@ -244,11 +245,13 @@ def _make_rows(space: Space, linkage: int) -> _Rows:
     places = aligned(slots, padded(count)), indices(count, -1), np.arange(slots), indices(slots), free
     members = np.ones(count), np.ones(count), indices(count, -1)
     rows = _Rows(linkage, *places, *members, empty_merges(count - 1), np.empty(count), np.empty(count))
-    if slots == count and space.kind != PRECOMPUTED and pair_work(space) > _DEAR_PAIR:
+    if slots == count and pair_work(space) > _DEAR_PAIR:
 
         def make(span: tuple[int, int]) -> None:
             out = rows.store[span[0] : span[1]].reshape(-1)
             fill(space, np.arange(*span), 0, count, out, padded(count))
+            if linkage >= WARD:
+                np.square(out, out=out)
 
         parallel_map(make, spans(count, 2 * TILE_ROWS), count**2 * pair_work(space), "distances")
         rows.slot[:], free[-1] = np.arange(count), 0

@@ -13,6 +13,7 @@ import numpy as np
 
 from agrupa.compute.distances.tiles import four_squares
 from agrupa.compute.jit import Cube, Indices, Matrix, Vector, indices, inline, kernel
+from agrupa.compute.partition.product_filter import ProductFilter, aim, make_filter, pays, renew
 from agrupa.compute.simd import (
     LANES,
     Lanes,
@@ -272,11 +273,22 @@ def start_run(rows: Matrix, centres: Matrix) -> Run:
     return run
 
 
-def assign(run: Run) -> None:
+def assign(run: Run, shortcut: ProductFilter | None = None) -> None:
     # Late iterations look at few rows, in step with the few labels that still change.
     looked_at = 1.0 if run.labels[0] < 0 else min(1.0, 200 * run.changes.sum() / len(run.rows))
     work = len(run.rows) * (0.7 + looked_at * row_work(run.rows.shape[1], len(run.centres)))
-    parallel_map(lambda block: assign_block(run, block), range(len(run.changes)), work)
+    if shortcut:
+        aim(shortcut, run.centres)
+
+    def assign_one(block: int) -> None:
+        if shortcut:
+            start = block * run.block_size
+            renew(
+                shortcut, start, min(start + run.block_size, len(run.rows)), run.labels, run.drift, run.slack
+            )
+        assign_block(run, block)
+
+    parallel_map(assign_one, range(len(run.changes)), work)
 
 
 def iterate(
@@ -289,9 +301,12 @@ def iterate(
     """Iterate until settled, in parallel if the table is large. `watch` sees the run after each iteration."""
     if len(run.changes) == 1 and watch is None:
         return advance(run, most, False, few_changes, small_shift)
+    shortcut = None
     for iteration in range(1, most + 1):
         progress("iterations", (iteration - 1) / most)
-        assign(run)
+        if iteration == 2 and most > 10 and pays(run.rows.shape[1], len(run.centres)):
+            shortcut = make_filter(run.rows, run.centres)
+        assign(run, shortcut)
         settled = advance(run, 1, True, few_changes, small_shift)[1]
         if watch:
             watch(run)

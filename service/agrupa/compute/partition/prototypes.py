@@ -11,9 +11,15 @@ from agrupa.compute.statistics.moments import group_moments, squares_to_centre
 MOST_CANDIDATES = 1_000
 
 
-def members_of(labels: Indices, k: int) -> list[Indices]:
+def sorted_by_cluster(labels: Indices, k: int) -> tuple[Indices, Indices]:
+    """The rows in order of their labels, and where each cluster begins, then the end."""
     order = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(labels, minlength=k))[:-1])
+    return order, np.append(0, np.cumsum(np.bincount(labels, minlength=k)))
+
+
+def members_of(labels: Indices, k: int) -> list[Indices]:
+    order, bounds = sorted_by_cluster(labels, k)
+    return np.split(order, bounds[1:-1])
 
 
 def nearest_to_means(rows: Matrix, labels: Indices, k: int) -> Indices:

@@ -1,4 +1,4 @@
-"""The search for the lowest WCSS: breathing k-means (Fritzke, 2020), and more thorough moves on small tables."""
+"""The search for the lowest WCSS: breathing, and more thorough moves on small tables."""
 
 from typing import NamedTuple
 
@@ -7,23 +7,21 @@ import numpy as np
 from agrupa.compute.distances.formulas import SQUARES
 from agrupa.compute.distances.space import Space
 from agrupa.compute.jit import Indices, Matrix, Vector, indices, inline, kernel
+from agrupa.compute.partition.breathing import breathe
 from agrupa.compute.partition.lloyd import (
     Run,
     advance,
-    iterate,
     measure_block,
-    nearest_centres,
     restart,
     start_run,
 )
 from agrupa.compute.partition.seeds import TRIALS, choose_greedily, draw, greedy_seeds, squares_space
 from agrupa.compute.simd import padded
 from agrupa.compute.table.duplicates import count_distinct
-from agrupa.runtime import progress, stage
+from agrupa.runtime import progress
 
 SMALL_TABLE = 2_000
-_RESTARTS = 12
-_AGREEING_RESTARTS = 8
+_RESTARTS = 16
 _WORK_ON_SWAPS = 6e7
 
 
@@ -102,6 +100,7 @@ def _settle(trial: _Trial, to_beat: float) -> float:
 def _try_restarts(space: Space, trial: _Trial, chances: Matrix, seeds: Indices) -> tuple[float, bool]:
     """Returns the best WCSS, and whether so many starts reached it that the search can end."""
     best, agreeing, k = np.inf, 0, len(seeds)
+    enough = min(k + 3, 12)
     for start in range(0, len(chances), k):
         choose_greedily(space, chances[start : start + k], trial.costs, seeds)
         for cluster in range(k):
@@ -109,9 +108,9 @@ def _try_restarts(space: Space, trial: _Trial, chances: Matrix, seeds: Indices) 
         wcss = _settle(trial, best)
         agreeing = 1 if wcss < best * (1 - 1e-9) else agreeing + (wcss <= best * (1 + 1e-9))
         best = min(best, wcss)
-        if agreeing == _AGREEING_RESTARTS:
+        if agreeing == enough:
             break
-    return best, agreeing == _AGREEING_RESTARTS
+    return best, agreeing == enough
 
 
 @kernel
@@ -133,59 +132,6 @@ def _try_swaps(trial: _Trial, chances: Matrix, current: Matrix, best: float) -> 
                 _copy_row(run.centres[cluster], current[cluster])
 
 
-class _Rough(NamedTuple):
-    centres: Matrix
-    labels: Indices
-    first: Vector
-    second: Vector
-    wcss: float
-
-
-def _roughly(rows: Matrix, centres: Matrix, iterations: int) -> _Rough:
-    run = start_run(rows, centres)
-    iterate(run, iterations, few_changes=len(rows) // (20 * max(len(centres), 25)))
-    centres = run.centres
-    del run
-    labels, first, second = nearest_centres(rows, centres)
-    return _Rough(centres, labels, first, second, float(first.sum()))
-
-
-def _breathe_in(rows: Matrix, state: _Rough, count: int, rng: np.random.Generator) -> Matrix:
-    """Add a centre to each of the clusters with the largest error, at a row drawn by its own error."""
-    errors, added = np.bincount(state.labels, state.first, len(state.centres)), []
-    for cluster in np.argsort(-errors, kind="stable")[: min(count, np.count_nonzero(errors))]:
-        members = np.flatnonzero(state.labels == cluster)
-        running = np.cumsum(state.first[members])
-        added.append(members[np.searchsorted(running, (1 - rng.random()) * running[-1])])
-    return np.vstack([state.centres, rows[added]])
-
-
-def _breathe_out(state: _Rough, k: int) -> Matrix:
-    """Remove the centres that would be missed least, sparing each one's nearest neighbour."""
-    centres = state.centres
-    utility = np.bincount(state.labels, state.second - state.first, len(centres))
-    kept = np.ones(len(centres), bool)
-    for _ in range(len(centres) - k):
-        least = int(np.where(kept, utility, np.inf).argmin())
-        kept[least] = False
-        neighbour = np.where(kept, np.square(centres[least] - centres).sum(axis=1), np.inf).argmin()
-        utility[neighbour] = 1e300
-    return centres[kept]
-
-
-def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator) -> Matrix:
-    """Add and remove `depth` centres while that helps, then fewer, down to one."""
-    k, best = len(centres), _roughly(rows, centres, 20)
-    depth = first_depth = min(depth, k, len(rows) - k)
-    while depth > 0 and best.wcss > 0:
-        with stage("search", 1 - depth / first_depth):
-            more = _breathe_in(rows, best, depth, rng)
-            state = _roughly(rows, _breathe_out(_roughly(rows, more, 6), k), 15)
-        depth -= state.wcss > best.wcss * (1 - 0.02 / max(k, 20))
-        best = min(best, state, key=lambda rough: rough.wcss)
-    return best.centres
-
-
 def _restarts(space: Space, k: int, count: int, rng: np.random.Generator) -> tuple[_Trial, float, bool]:
     rows = space.rows
     trial = _Trial(
@@ -198,14 +144,6 @@ def _restarts(space: Space, k: int, count: int, rng: np.random.Generator) -> tup
 
 def best_of_restarts(space: Space, k: int, count: int, rng: np.random.Generator) -> Matrix:
     return _restarts(space, k, count, rng)[0].best
-
-
-def grown(rows: Matrix, centres: Matrix, k: int, rng: np.random.Generator) -> Matrix:
-    """A warm start for k clusters, from the centres of fewer."""
-    while (state := _roughly(rows, centres, 5)).wcss > 0:
-        if len(centres := _breathe_in(rows, state, k - len(centres), rng)) == k:
-            return centres
-    return rows[greedy_seeds(squares_space(rows), k, rng)]
 
 
 def _search_small(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix:
@@ -237,4 +175,4 @@ def search_centres(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix:
     sample = rows.take(np.sort(rng.integers(len(rows), size=enough)), axis=0)
     if count_distinct(sample, k) < k:
         return quick_centres(rows, k, rng)
-    return breathe(rows, quick_centres(sample, k, rng), 1, rng)
+    return breathe(rows, quick_centres(sample, k, rng), 3, rng)

@@ -8,10 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.compute.jit import Cube, Indices, Matrix, Vector, indices, kernel
+from agrupa.compute.jit import Cube, Indices, Matrix, Vector, indices, inline, kernel
+from agrupa.compute.simd import (
+    LANES,
+    Lanes,
+    if_equal,
+    larger,
+    load,
+    multiply_add,
+    scratch,
+    smaller,
+    splat,
+    store,
+)
 from agrupa.runtime import parallel_map, spans
 
 ONE_GROUP = indices(0)
+_CELLS = 6 * LANES
 
 
 class Moments(NamedTuple):
@@ -54,47 +67,73 @@ def combine(parts: Sequence[Moments]) -> Moments:
         return parts[0]
     # Infinite cells are found by looking at the ranges that come out of here.
     with np.errstate(invalid="ignore", over="ignore"):
-        return Moments(*np.stack([np.stack(part) for part in parts], axis=1)).pooled()
+        return Moments(*np.array(parts).swapaxes(0, 1)).pooled()
+
+
+@inline
+def _load_within(rows: Matrix, at: int, spare: Vector) -> Lanes:
+    """Lanes past the end of a row hold the next rows, and are ignored; past the last row, anything."""
+    if at + LANES <= rows.size:
+        return load(rows, at)
+    for lane in range(rows.size - at):
+        spare[lane] = rows.flat[at + lane]
+    return load(spare, 0)
+
+
+@inline
+def _moments_of(rows: Matrix, members: Indices, left: int, out: Vector) -> None:
+    """For LANES columns. Two passes, the second of which also corrects the mean."""
+    width, zero = rows.shape[1], splat(0.0)
+    size, anchor, offset, low, high = zero, splat(np.nan), zero, splat(np.inf), splat(-np.inf)
+    for row in members:
+        values = _load_within(rows, row * width + left, out)
+        anchor = if_equal(anchor, anchor, anchor, values)
+        size = size + if_equal(values, values, splat(1.0), zero)
+        offset = offset + if_equal(values, values, values - anchor, zero)
+        low, high = smaller(values, low), larger(values, high)
+    anchor, divisor = if_equal(anchor, anchor, anchor, zero), larger(size, splat(1.0))
+    offset, squares, residual = offset / divisor, zero, zero
+    for row in members:
+        gaps = (_load_within(rows, row * width + left, out) - anchor) - offset
+        gaps = if_equal(gaps, gaps, gaps, zero)
+        squares, residual = multiply_add(gaps, gaps, squares), residual + gaps
+    for place, values in enumerate((size, anchor, offset + residual / divisor, squares, low, high)):
+        store(out, place * LANES, values)
 
 
 @kernel
-def _accumulate(rows: Matrix, labels: Indices, out: Cube) -> None:
-    """Two passes over a block, the second of which also corrects the mean."""
-    size, anchor, offset, squares, low, high = out[0], out[1], out[2], out[3], out[4], out[5]
-    residual = out[6]
-    low[:], high[:] = np.inf, -np.inf
+def _accumulate(rows: Matrix, labels: Indices, order: Indices, ends: Indices, out: Cube) -> None:
+    """Rows are first sorted by group, so that each group's sums stay in registers. `ends` starts as zeros."""
+    cells, touched = scratch(_CELLS), splat(0.0)
+    if len(labels):
+        # Reading the block in order first lets the hardware fetch it, far faster than group by group.
+        for at in range(0, rows.size - LANES, LANES):
+            touched = larger(load(rows, at), touched)
+        store(cells, 0, touched)
+        for label in labels:
+            ends[label + 1] += 1
+        for group in range(1, len(ends)):
+            ends[group] += ends[group - 1]
     for row in range(len(rows)):
-        group = np.uint64(labels[row] if len(labels) else 0)
-        for column in range(rows.shape[1]):
-            value = rows[row, column]
-            if value == value:
-                if size[group, column] == 0:
-                    anchor[group, column] = value
-                size[group, column] += 1
-                offset[group, column] += value - anchor[group, column]
-                low[group, column] = min(low[group, column], value)
-                high[group, column] = max(high[group, column], value)
-    for cell in np.ndindex(size.shape):
-        offset[cell] /= max(size[cell], 1)
-    for row in range(len(rows)):
-        group = np.uint64(labels[row] if len(labels) else 0)
-        for column in range(rows.shape[1]):
-            gap = (rows[row, column] - anchor[group, column]) - offset[group, column]
-            gap = gap if gap == gap else 0.0
-            squares[group, column] += gap * gap
-            residual[group, column] += gap
-    for cell in np.ndindex(size.shape):
-        offset[cell] += residual[cell] / max(size[cell], 1)
+        group = labels[row] if len(labels) else 0
+        order[ends[group]] = row
+        ends[group] += 1
+    for group in range(out.shape[1]):
+        for left in range(0, rows.shape[1], LANES):
+            _moments_of(rows, order[ends[group - 1] if group else 0 : ends[group]], left, cells)
+            for place in range(len(out)):
+                for lane in range(min(LANES, rows.shape[1] - left)):
+                    out[place, group, left + lane] = cells[place * LANES + lane]
 
 
 def group_moments(rows: Matrix, labels: Indices = ONE_GROUP, k: int = 1) -> Moments:
     def of_block(span: tuple[int, int]) -> Moments:
-        out = np.zeros((7, k, rows.shape[1]))
-        _accumulate(rows[span[0] : span[1]], labels[span[0] : span[1]], out)
-        return Moments(*out[:6])
+        out, order = np.empty((6, k, rows.shape[1])), np.empty(span[1] - span[0], np.int64)
+        _accumulate(rows[span[0] : span[1]], labels[span[0] : span[1]], order, np.zeros(k + 1, np.int64), out)
+        return Moments(*out)
 
-    size = max(256 * k, 2**18 // max(rows.shape[1], 1))
-    return combine(parallel_map(of_block, spans(max(len(rows), 1), size), 2 * rows.size))
+    size = max(64 * k, 2**17 // max(rows.shape[1], 1))
+    return combine(parallel_map(of_block, spans(max(len(rows), 1), size), rows.size / 2))
 
 
 @kernel

@@ -44,10 +44,10 @@ def _gather(addresses: Indices, strides: Indices, start: int, stop: int, out: Ma
                 out[row, column] = peek(addresses[column] + row * strides[column])
 
 
-def stack(columns: Sequence[Vector], count: int) -> Matrix:
+def stack(columns: Sequence[Vector], count: int, out: Matrix | None = None) -> Matrix:
     """Columns of `count` values, however they are strided, as one matrix of rows."""
     assert all(column.dtype == np.float64 and column.shape == (count,) for column in columns)
-    out = np.empty((count, len(columns)))
+    out = np.empty((count, len(columns))) if out is None else out
     addresses = np.array([column.__array_interface__["data"][0] for column in columns], np.int64)
     strides = np.array([column.strides[0] for column in columns], np.int64)
     size = max(64, 2**18 // max(len(columns), 1))

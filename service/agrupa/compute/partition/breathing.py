@@ -1,0 +1,111 @@
+"""Breathing k-means (Fritzke, 2020): add centres where they gain most, and take away the least useful."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agrupa.compute.hierarchy.centres import merge_centres
+from agrupa.compute.hierarchy.linkages import WARD
+from agrupa.compute.hierarchy.tree import Tree, by_height
+from agrupa.compute.jit import Cube, Indices, Matrix, Vector
+from agrupa.compute.partition.lloyd import (
+    iterate,
+    nearest_centres,
+    start_run,
+)
+from agrupa.compute.partition.seeds import greedy_seeds, squares_space
+from agrupa.compute.partition.splits import best_splits
+from agrupa.runtime import stage
+
+# No swap of centres can pay once the best split gains less than this share of the cheapest removal.
+_HOPELESS = 0.2
+
+
+class _Rough(NamedTuple):
+    """`utility` is what removing each centre would add to the WCSS."""
+
+    centres: Matrix
+    labels: Indices
+    first: Vector
+    utility: Vector
+    wcss: float
+
+
+def _roughly(rows: Matrix, centres: Matrix, iterations: int) -> _Rough:
+    run = start_run(rows, centres)
+    iterate(run, iterations, few_changes=len(rows) // (20 * max(len(centres), 25)))
+    centres = run.centres
+    del run
+    labels, first, second = nearest_centres(rows, centres)
+    utility = np.bincount(labels, np.subtract(second, first, out=second), len(centres))
+    return _Rough(centres, labels, first, np.asarray(utility, float), float(first.sum()))
+
+
+def _breathe_in(state: _Rough, splits: tuple[Vector, Cube], least: int, most: int) -> Matrix:
+    """Split the clusters that gain most: as many as seem to beat the least useful centres, within bounds."""
+    gains, halves = splits
+    order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
+    promising = np.count_nonzero(gains[order] > np.sort(state.utility)[: len(order)])
+    chosen, centres = order[: min(max(least, promising), most)], state.centres.copy()
+    centres[chosen] = halves[chosen, 0]
+    return np.vstack([centres, halves[chosen, 1]])
+
+
+def _breathe_out(state: _Rough, k: int) -> Matrix:
+    """Remove the centres that would be missed least, sparing each one's nearest neighbour."""
+    centres, utility = state.centres, state.utility.copy()
+    kept = np.ones(len(centres), bool)
+    for _ in range(len(centres) - k):
+        least = int(np.where(kept, utility, np.inf).argmin())
+        kept[least] = False
+        neighbour = np.where(kept, np.square(centres[least] - centres).sum(axis=1), np.inf).argmin()
+        utility[neighbour] = 1e300
+    return centres[kept]
+
+
+def _merge_cheapest(state: _Rough, k: int) -> Matrix:
+    """The other way out: Ward's method on the centres, until k are left."""
+    count = len(state.centres)
+    sizes = np.bincount(state.labels, minlength=count).astype(float) + 1e-9
+    merges = merge_centres(state.centres, sizes, WARD)
+    groups = Tree.from_merges(merges, by_height(merges)).cut(k)
+    centres = state.centres[np.unique(groups, return_index=True)[1]]
+    shares = sizes / np.bincount(groups, sizes)[groups]
+    np.add.at(centres, groups, shares[:, None] * (state.centres - centres[groups]))
+    return centres
+
+
+def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator) -> Matrix:
+    """Add and remove `depth` centres while that helps, then fewer, down to one.
+
+    Merging never makes things worse, and removing explores more, so each failure switches between them.
+    """
+    k, best = len(centres), _roughly(rows, centres, 20)
+    first_depth = depth
+    while depth > 0 and best.wcss > 0:
+        with stage("search", 1 - depth / first_depth):
+            merges = (first_depth - depth) % 2 == 0
+            most = min(len(rows) - k, k if merges else depth)
+            splits = best_splits(rows, best.labels, best.first, best.centres, rng)
+            if splits[0].max() < _HOPELESS * best.utility.min():
+                break
+            state = _roughly(rows, _breathe_in(best, splits, depth, most), 6)
+            centres = _merge_cheapest(state, k) if merges else _breathe_out(state, k)
+            del state
+            state = _roughly(rows, centres, 15)
+        depth -= state.wcss > best.wcss * (1 - 0.004 / max(k, 20))
+        best = min(best, state, key=lambda rough: rough.wcss)
+        del state
+    return best.centres
+
+
+def grown(rows: Matrix, centres: Matrix, k: int, rng: np.random.Generator) -> Matrix:
+    """A warm start for k clusters, from the centres of fewer."""
+    while (missing := k - len(centres)) > 0:
+        state = _roughly(rows, centres, 5)
+        centres = _breathe_in(
+            state, best_splits(rows, state.labels, state.first, state.centres, rng), missing, missing
+        )
+        if k - len(centres) == missing:
+            break
+    return centres if len(centres) == k else rows[greedy_seeds(squares_space(rows), k, rng)]
