@@ -1,0 +1,1 @@
+"""Agrupa over HTTP against its peers in process. See docs/performance.md."""

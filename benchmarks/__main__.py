@@ -1,0 +1,24 @@
+import argparse
+import os
+
+from benchmarks import extremes, formats, jobs
+from benchmarks.client import Client
+from benchmarks.harness import run_jobs
+from tests.support import Server
+
+TABLES = {
+    "jobs": lambda server, client, only: run_jobs(server, client, jobs.JOBS, only),
+    "json": formats.against_plain_service,
+    "formats": formats.by_format,
+    "cliffs": extremes.cliffs,
+    "large": extremes.large,
+}
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Prints Markdown tables.")
+parser.add_argument("tables", nargs="*", default=list(TABLES), help=f"some of: {', '.join(TABLES)}")
+parser.add_argument("--only", default="", help="run only the rows whose title holds this text")
+arguments = parser.parse_args()
+print(f"{os.cpu_count()} cores")
+with Server() as server:
+    for name in arguments.tables:
+        TABLES[name](server, Client(server.port, 2**27), arguments.only)

@@ -1,0 +1,93 @@
+"""Timing one job on both sides, and printing its row."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks.client import JSON
+from tests.support import ARROW, wait_until
+
+MIB = 2**20
+
+
+@dataclass
+class Job:
+    """`peers` maps a name to a function that does the job. `check` gets our bytes and the fastest one's result."""
+
+    path: str
+    body: bytes
+    peers: dict[str, Callable]
+    check: Callable
+    target: float = 2
+    content_type: str = ARROW
+    accept: str = JSON
+
+
+@dataclass
+class SelfTimed:
+    """What a peer returns if it runs in another process and times itself there."""
+
+    seconds: float
+    result: object
+
+
+def timed(function, patience=2.0, most=7):
+    """The median time of up to `most` runs, or of as many as fit in `patience` seconds, and the last result."""
+    times, began = [], time.perf_counter()
+    while len(times) < most and (not times or time.perf_counter() - began < patience):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+        if isinstance(result, SelfTimed):
+            times[-1], result = result.seconds, result.result
+    return statistics.median(times), result
+
+
+def seconds(value):
+    return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.3g} s"
+
+
+def print_header(*names):
+    print("\n| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|", flush=True)
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def first_run(server, client, path, body, content_type=ARROW, accept=JSON):
+    """One request: its time, its response, and its measured and estimated peak memory in MiB."""
+    logged = len(server.requests_logged)
+    with server.watching_memory() as peak:
+        time_taken, response = timed(lambda: client.post(path, body, content_type, accept), most=1)
+        wait_until(lambda: len(server.requests_logged) > logged)
+        # A job that stays within its free allowance claims nothing.
+        estimate = max(server.requests_logged[-1].get("memory_claimed", 0), 24 * MIB)
+        return time_taken, response, peak() / MIB, estimate / MIB
+
+
+def memory_cell(peak, estimate):
+    return f"{peak:,.0f} / {estimate:,.0f}" + " **over**" * (peak > estimate)
+
+
+def measure(server, client, job):
+    """Our time, the fastest peer's name and time, and the memory cell. Raises if the results differ."""
+    request = job.path, job.body, job.content_type, job.accept
+    _, _, peak, estimate = first_run(server, client, *request)
+    ours, response = timed(lambda: client.post(*request))
+    outcomes = {name: timed(peer) for name, peer in job.peers.items()}
+    name = min(outcomes, key=lambda name: outcomes[name][0])
+    job.check(response, outcomes[name][1])
+    time.sleep(0.2)  # the peers' threads spin for a while after their work
+    return ours, name, outcomes[name][0], memory_cell(peak, estimate)
+
+
+def run_jobs(server, client, jobs, only):
+    print_header("Job", "Agrupa", "Fastest peer", "Its time", "Ratio", "Target", "MiB, peak / estimate")
+    for title, make in jobs.items():
+        if only in title:
+            job = make()
+            ours, name, theirs, memory = measure(server, client, job)
+            target = f"{job.target:.2g}x" + " **missed**" * (theirs / ours < job.target)
+            print_row(title, seconds(ours), name, seconds(theirs), f"{theirs / ours:.3g}x", target, memory)
