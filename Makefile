@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench openapi lock
+.PHONY: run test test-browser lint bench openapi lock
 
 run: .venv/.runtime
 	$(BIN)/agrupa serve $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -q $(ARGS)
+
+# Needs Chromium on the PATH.
+test-browser: .venv/.dev
+	$(BIN)/pytest -q -m browser $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

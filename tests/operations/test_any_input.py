@@ -2,11 +2,13 @@
 
 import json
 import random
+from typing import get_args
 
 import pytest
 
 from agrupa.errors import AgrupaError
 from agrupa.operations.serving import OPERATIONS
+from agrupa.schemas.table import Plot
 from tests.support import response_model
 
 ROUNDS = 400
@@ -57,8 +59,10 @@ def random_request(draw, model):
     extras = model.model_json_schema()["properties"].get("include", {}).get("items", {})
     if extras and draw.random() < 0.5:
         request["include"] = [draw.choice(extras.get("enum") or [extras["const"]])]
-    if request.get("include") == ["pairwise"] and draw.random() < 0.9:
+    if request.get("include") in (["pairwise"], ["report"]) and draw.random() < 0.9:
         del request["include"]
+    if "plots" in fields and draw.random() < 0.04:
+        request["plots"] = [draw.choice(get_args(Plot))]
     if "k" in fields:
         request["k"] = draw.choice([1, 2, 2, 3, count, "auto"])
     if "labels" in fields:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -14,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agrupa.api.observing import Metrics, Observer
 from agrupa.api.openapi import describe
 from agrupa.api.problems import handle_error
-from agrupa.api.routers import ROUTERS
+from agrupa.api.routers import ROUTERS, page
 from agrupa.errors import AgrupaError
 from agrupa.settings import Settings
 from agrupa.workers.pool import Pool
@@ -60,6 +61,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.pool, app.state.metrics = pool, Metrics(pool)
     for router in ROUTERS:
         app.include_router(router)
+    app.mount("/page", StaticFiles(directory=page.FOLDER))
     if app.root_path:
         app.add_middleware(_under_root, root=app.root_path)
     if settings.cors_origins:

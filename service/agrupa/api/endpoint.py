@@ -72,7 +72,7 @@ def analysis_router(
     response_model: type[BaseModel],
     example: dict[str, Any],
     file_options: str = "{}",
-    also_answers_in: Sequence[str] = (),
+    also_answers_in: Sequence[str] = (media.SVG, media.PNG),
 ) -> APIRouter:
     """The body is read and checked in a worker, so the models describe it here and no more."""
     offered = (media.JSON, media.CSV, media.ARROW, media.EVENTS, *also_answers_in)

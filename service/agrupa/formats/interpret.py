@@ -7,7 +7,7 @@ import numpy as np
 
 from agrupa.compute.table.coding import Feature
 from agrupa.compute.table.table import LARGEST_VALUE, Column, Table
-from agrupa.errors import OptionError, TableError, listed, warn
+from agrupa.errors import AgrupaError, OptionError, TableError, listed, warn
 from agrupa.formats import categories
 from agrupa.formats.cells import Parsed, parse_columns
 from agrupa.formats.column_types import declared, inferred, row_names
@@ -141,13 +141,35 @@ def _assemble(raw: RawTable, columns: list[Column], ids: object) -> Table:
     return table
 
 
+def _typed(
+    parsed: Parsed,
+    spec: ColumnSpec | None,
+    unnamed: bool,
+    wanted: bool | None,
+    faults: list[AgrupaError] | None,
+) -> Column:
+    try:
+        return (
+            declared(parsed, spec)
+            if spec and (spec.type or spec.levels)
+            else inferred(parsed, unnamed, wanted)
+        )
+    except AgrupaError as fault:
+        if faults is None:
+            raise
+        faults.append(fault)
+        return Column(parsed.name, "numeric", "feature", np.zeros(len(parsed.cells)))
+
+
 def interpret(
     raw: RawTable,
     options: ReadingOptions,
     features: Sequence[str] | None = None,
     ids: Cells | None = None,
     label_column: str | None = None,
+    faults: list[AgrupaError] | None = None,
 ) -> Table:
+    """If there is a list of `faults`, those of single columns go there and are not raised."""
     spec_names = [spec.name for spec in options.columns or ()]
     names = _Names(_column_names(raw, spec_names))
     specs = dict(zip(names.find_all(spec_names, "columns"), options.columns or (), strict=True))
@@ -171,10 +193,8 @@ def interpret(
             column = declared(one, as_nominal)._replace(role="label")
         elif one.name == id_name:
             column = Column(one.name, "text", "id", np.broadcast_to(np.nan, len(raw)))
-        elif spec and (spec.type or spec.levels):
-            column = declared(one, spec)
         else:
-            column = inferred(one, not header, is_wanted)
+            column = _typed(one, spec, not header, is_wanted, faults)
         if column.role == "id" and row_ids is None and id_name in (None, one.name):
             row_ids = row_names(one)
         elif column.role == "id" or (column.role == "feature" and is_wanted is False):
@@ -182,7 +202,7 @@ def interpret(
         columns.append(column._replace(weight=spec.weight) if spec else column)
 
     table = _assemble(raw, columns, row_ids)
-    if not table.features:
+    if not table.features and faults is None:
         readings = [f"{c.name} ({c.role if c.role != 'describe' else c.type})" for c in columns]
         raise TableError(
             f"No column is left to analyse: they were read as {listed(readings)}. Name some in `features`, or "

@@ -18,7 +18,7 @@ def write_response(job: Job, result: Result, csv_style: str, sink: Sink) -> None
         headers["agrupa-warnings"] = ", ".join(codes)
     # Floats in binary hardly compress.
     packer = None
-    if job.gzip and (job.accept == media.JSON or kind.startswith("text/")):
+    if job.gzip and (job.accept in (media.JSON, media.SVG) or kind.startswith("text/")):
         packer, headers["content-encoding"] = isal_zlib.compressobj(1, wbits=_GZIP_FRAME), "gzip"
     if kind == media.ARROW and (size := arrow_size(result)):
         headers["content-length"] = str(size)
@@ -27,7 +27,9 @@ def write_response(job: Job, result: Result, csv_style: str, sink: Sink) -> None
     def write(data: bytes) -> None:
         sink.write(packer.compress(data) if packer else data)
 
-    if kind == media.ARROW:
+    if result.body is not None:
+        write(result.body)
+    elif kind == media.ARROW:
         write_arrow(result, write)
     elif kind == media.CSV:
         write_csv(result, write, csv_style)

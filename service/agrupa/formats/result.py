@@ -1,7 +1,7 @@
 """What an operation returns, before it is written in the format that the caller accepts."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from agrupa.compute.jit import Vector
@@ -30,4 +30,7 @@ class Result:
     columns: Callable[[], dict[str, Any]] = dict
     matrix: LazyMatrix | None = None
     # Fields that the tabular form holds, which its summary therefore leaves out.
-    tabulated: tuple[str, ...] = field(default=("ids", "labels"))
+    tabulated: tuple[str, ...] = ("ids", "labels")
+    # What plots are drawn from, and a picture or page that is sent in place of all else.
+    subject: Any = None
+    body: bytes | None = None

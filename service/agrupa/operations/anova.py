@@ -19,6 +19,7 @@ from agrupa.operations import costs
 from agrupa.operations.fitting import study_table
 from agrupa.operations.opening import read_labels, read_table
 from agrupa.operations.quality import manova_of
+from agrupa.operations.study import Subject
 from agrupa.schemas.anova import AnovaRequest
 
 MAX_COMPARISONS = 5_000
@@ -142,7 +143,7 @@ def anova_tables(
     return tables | {"most_discriminant": most_discriminant(tables["variables"]), "categorical": categorical}
 
 
-def tabulated(fields: dict[str, Any]) -> Result:
+def tabulated(fields: dict[str, Any], subject: Subject | None = None) -> Result:
     """As a table, the result has one row for each column that was tested."""
 
     def columns() -> dict[str, Any]:
@@ -153,7 +154,7 @@ def tabulated(fields: dict[str, Any]) -> Result:
             for name in names
         }
 
-    return Result(fields, columns, tabulated=("ids",))
+    return Result(fields, columns, tabulated=("ids",), subject=subject)
 
 
 def anova(request: Request[AnovaRequest]) -> Result:
@@ -177,4 +178,6 @@ def anova(request: Request[AnovaRequest]) -> Result:
         options.alpha,
         "pairwise" in options.include,
     )
-    return tabulated(study.answer(options.include) | tables)
+    # Distances on the raw codes of categories would mean nothing.
+    drawn = study_table(table, options, "gower") if options.plots and not all(numeric) else study
+    return tabulated(study.answer(options.include) | tables, Subject(drawn, study.label_codes, groups))

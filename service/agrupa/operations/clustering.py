@@ -20,8 +20,8 @@ from agrupa.operations import costs
 from agrupa.operations.models import Prototypes, model_json
 from agrupa.operations.profiles import profiles
 from agrupa.operations.quality import quality_fields, row_table, wanted_figures
-from agrupa.operations.selection import warn_of_tiny_clusters
-from agrupa.operations.study import Study
+from agrupa.operations.selection import MAX_SWEEP, choose_k, warn_of_tiny_clusters
+from agrupa.operations.study import Study, Subject
 from agrupa.schemas.clustering import ClusteringOptions
 
 
@@ -106,4 +106,11 @@ def clustering_result(
         )
         names = [column.name for column in study.table.columns]
         fields["model"] = model_json(study.fitted, clustering.prototypes, names, missing or options.missing)
-    return Result(fields, lambda: row_table(study, fields, fields["labels"]))
+
+    def sweep() -> dict[str, Any]:
+        high = min(max(10, (k or 0) + 3), MAX_SWEEP)
+        automatic = options.model_copy(update={"k": "auto", "k_range": [1, high]})
+        return choose_k(study, automatic, clustering.method, tree, decides=False)
+
+    subject = Subject(study, labels, range(k or 0), tree, getattr(options, "height", None), sweep)
+    return Result(fields, lambda: row_table(study, fields, fields["labels"]), subject=subject)

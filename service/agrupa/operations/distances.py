@@ -19,7 +19,8 @@ from agrupa.operations import costs
 from agrupa.operations.explain import explanation
 from agrupa.operations.fitting import study_like
 from agrupa.operations.opening import open_study
-from agrupa.operations.study import Study
+from agrupa.operations.study import Study, Subject
+from agrupa.schemas import media
 from agrupa.schemas.distances import DistancesRequest
 from agrupa.schemas.table import ReadingOptions
 
@@ -136,7 +137,7 @@ def _neighbors(pairs: _Pairs, options: DistancesRequest, count: int, fields: dic
         }
 
     fields["neighbors"] = {"indices": study.by_input_row(found), name: study.by_input_row(values)}
-    return Result(fields, columns, tabulated=("ids", "neighbors"))
+    return Result(fields, columns, tabulated=("ids", "neighbors"), subject=Subject(study))
 
 
 def _triangle(study: Study) -> dict[str, Any]:
@@ -151,7 +152,7 @@ def _triangle(study: Study) -> dict[str, Any]:
 def distances(request: Request[DistancesRequest]) -> Result:
     options, study = request.options, open_study(request)
     pairs = _pairs(request, study)
-    if not options.neighbors:
+    if not options.neighbors and request.accept not in (media.SVG, media.PNG):
         count, square = len(study.table), options.layout == "square"
         costs.matrix(
             pairs.space,
@@ -168,4 +169,4 @@ def distances(request: Request[DistancesRequest]) -> Result:
         fields["triangle"] = _triangle(study)
     if options.neighbors:
         return _neighbors(pairs, options, options.neighbors, fields)
-    return Result(fields, matrix=_lazy_matrix(pairs, options), tabulated=())
+    return Result(fields, matrix=_lazy_matrix(pairs, options), tabulated=(), subject=Subject(study))

@@ -81,6 +81,7 @@ def choose_k(
     method: Method,
     tree: Tree | None = None,
     labels_at: Callable[[int], Indices] | None = None,
+    decides: bool = True,
 ) -> dict[str, Any]:
     """The response's `selection`. `labels_at` clusters all rows, which a sampled sweep has not seen."""
     (low, high), count, rng = checked_range(options), len(study.table), np.random.default_rng(options.seed)
@@ -107,6 +108,8 @@ def choose_k(
         )
         widths = mean_silhouettes(space, labelings)
     sweep = [_sweep_entry(material.points, *entry) for entry in zip(labelings, ks, widths, strict=True)]
+    if not decides:
+        return {"sweep": sweep}
     k, structure, reason, gaps = 1, "none", "the rows or `k_range` allow no more", np.zeros((1, 2))
     if high > 1:
         verdict = judge(space, material, method, labelings, widths, low, rng)

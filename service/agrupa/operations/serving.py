@@ -13,14 +13,17 @@ from agrupa.formats.result import Result
 from agrupa.operations.analyze import analyze
 from agrupa.operations.anova import anova
 from agrupa.operations.assign import assign
+from agrupa.operations.columns import columns
 from agrupa.operations.distances import distances
 from agrupa.operations.hierarchical import hierarchical
 from agrupa.operations.kmeans import kmeans
 from agrupa.operations.kmedoids import kmedoids
 from agrupa.operations.validate import validate
+from agrupa.schemas import media
 from agrupa.schemas.analyze import AnalyzeRequest
 from agrupa.schemas.anova import AnovaRequest
 from agrupa.schemas.assign import AssignRequest
+from agrupa.schemas.columns import ColumnsRequest
 from agrupa.schemas.distances import DistancesRequest
 from agrupa.schemas.hierarchical import HierarchicalRequest
 from agrupa.schemas.kmeans import KMeansRequest
@@ -36,7 +39,16 @@ OPERATIONS: dict[str, tuple[Any, Callable[[Any], Result]]] = {
     "anova": (AnovaRequest, anova),
     "assign": (AssignRequest, assign),
     "analyze": (AnalyzeRequest, analyze),
+    "columns": (ColumnsRequest, columns),
 }
+
+
+def _illustrate(result: Result, options: Any, accept: str) -> None:
+    with_report = accept == media.HTML or "report" in getattr(options, "include", ())
+    if result.subject and (options.plots or with_report or accept in (media.SVG, media.PNG)):
+        from agrupa.operations.pictures import illustrate
+
+        illustrate(result, result.subject, options.plots, accept, with_report)
 
 
 def handle(job: runtime.Job, take_body: Callable[[], Any], sink: runtime.Sink) -> None:
@@ -47,4 +59,5 @@ def handle(job: runtime.Job, take_body: Callable[[], Any], sink: runtime.Sink) -
         request = read_request(job, take_body(), model)
         result = operation(request)
         result.fields["warnings"] = warnings
+        _illustrate(result, request.options, job.accept)
         write_response(job, result, request.options.csv_style, sink)

@@ -1,5 +1,6 @@
 """A table that is ready to be measured: where every endpoint starts."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from agrupa.compute.distances.recipe import Recipe
 from agrupa.compute.distances.space import Space, subspace
+from agrupa.compute.hierarchy.tree import Tree
 from agrupa.compute.jit import Indices, Matrix
 from agrupa.compute.table import gaps
 from agrupa.compute.table.table import Column, Table
@@ -61,10 +63,10 @@ class Study:
         return space
 
     def space_of(self, rows: Indices) -> Space:
-        """Some rows among themselves, without laying out all the others."""
+        """Some rows among themselves, in that order, without laying out all the others if it can be helped."""
         if self.is_euclidean and len(rows) < len(self.table):
             return self.fitted.space(self.rows.take(rows, axis=0))
-        return self.space if len(rows) == len(self.table) else subspace(self.space, rows)
+        return subspace(self.space, rows)
 
     @property
     def points(self) -> Matrix | None:
@@ -135,3 +137,15 @@ def describe_table(table: Table) -> dict[str, Any]:
     ]
     fields = {"n": len(table), "ids": table.ids, "columns": columns}
     return fields if table.kept is None else fields | {"kept_rows": table.kept}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What plots may show. `clusters` names the labels; `sweep` makes a sweep over k, if one is needed."""
+
+    study: Study
+    labels: Indices | None = None
+    clusters: Sequence[Any] = ()
+    tree: Tree | None = None
+    height: float | None = None
+    sweep: Callable[[], dict[str, Any]] | None = None

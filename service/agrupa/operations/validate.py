@@ -16,7 +16,7 @@ from agrupa.formats.result import Result
 from agrupa.operations import costs
 from agrupa.operations.opening import open_study
 from agrupa.operations.quality import CENTROID_FIGURES, quality_fields, row_table
-from agrupa.operations.study import Study
+from agrupa.operations.study import Study, Subject
 from agrupa.schemas.validate import ValidateRequest
 
 
@@ -68,4 +68,4 @@ def validate(request: Request[ValidateRequest]) -> Result:
         given = None if labels is None else study.by_input_row(np.array(names, object)[labels])
         return row_table(study, fields, given)
 
-    return Result(fields, columns)
+    return Result(fields, columns, subject=Subject(study, labels, names or (), tree))

@@ -18,7 +18,8 @@ class AnalyzeRequest(ClusteringOptions):
     scale: Scale = "zscore"
     missing: Literal["auto", "error", "drop", "mean"] = "auto"  # type: ignore[assignment]
     """`auto` keeps rows with gaps: k-means labels them by the cells that they have."""
-    include: list[Extra] = []
+    include: list[Literal[Extra, "report"]] = []
+    """`report` adds the page that `Accept: text/html` would return."""
 
 
 class Choice(Answer):
@@ -35,5 +36,6 @@ class AnalyzeResponse(ClusteringAnswer):
     choices: list[Choice]
     anova: AnovaTables | None
     """On the columns that were clustered, its p-values only rank them: any split of noise is significant."""
+    report: str | None = None
     linkage: Linkage | None = None
     medoids: list[int] | None = None

@@ -9,6 +9,9 @@ XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 MULTIPART = "multipart/form-data"
 UNLABELLED = "application/octet-stream"
 EVENTS = "text/event-stream"
+SVG = "image/svg+xml"
+PNG = "image/png"
+HTML = "text/html"
 PROBLEM = "application/problem+json"
 
 FILE_TYPES = (CSV, TSV, ARROW, PARQUET, XLSX)

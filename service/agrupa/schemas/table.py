@@ -10,6 +10,7 @@ Label = int | float | str | bool | None
 TableData = list[list[Cell]] | list[dict[str, Cell]] | dict[str, list[Cell]] | list[Cell]
 ColumnType = Literal["numeric", "binary", "asymmetric", "nominal", "ordinal"]
 Scale = Literal["none", "zscore", "range", "robust"]
+Plot = Literal["dendrogram", "silhouette", "elbow", "scatter", "heatmap", "profiles"]
 Weight = Annotated[float, Field(ge=0, le=1e30)]
 Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 RowNumber = Annotated[int, Field(ge=0, lt=2**40)]
@@ -78,6 +79,8 @@ class TableOptions(ReadingOptions):
     """For numeric columns. `zscore` uses the sample SD; `robust` the median and IQR."""
     missing: Literal["error", "drop", "mean"] = "error"
     """What to do about a missing cell. For categories, `mean` takes the commonest level. Gower needs none."""
+    plots: list[Plot] = []
+    """Adds `plots`, as SVG. With `Accept: image/svg+xml` or `image/png`, the first is the body."""
 
 
 class Notice(Answer):
@@ -105,6 +108,8 @@ class TableAnswer(Answer):
     """The kept rows as they were analysed: scaled and coded."""
     coded_columns: list[str] | None = None
     """The names of the columns of `scaled` and `coded`."""
+    plots: dict[str, str] | None = None
+    """SVG, by the plot's name."""
     warnings: list[Notice]
 
 

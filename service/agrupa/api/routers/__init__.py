@@ -4,15 +4,15 @@ from agrupa.api.routers import (
     analyze,
     anova,
     assign,
+    columns,
     distances,
     hierarchical,
     kmeans,
     kmedoids,
+    page,
     service,
     validate,
 )
 
-ROUTERS = [
-    module.router
-    for module in (analyze, distances, hierarchical, kmeans, kmedoids, validate, anova, assign, service)
-]
+_ANALYSES = (analyze, distances, hierarchical, kmeans, kmedoids, validate, anova, assign, columns)
+ROUTERS = [module.router for module in (*_ANALYSES, service, page)]

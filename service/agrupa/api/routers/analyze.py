@@ -1,5 +1,6 @@
 from agrupa.api.endpoint import analysis_router
 from agrupa.api.routers.examples import MIXED_SHOPS
+from agrupa.schemas import media
 from agrupa.schemas.analyze import AnalyzeRequest, AnalyzeResponse
 
 router = analysis_router(
@@ -9,5 +10,6 @@ router = analysis_router(
     "apart. It needs no options; `choices` lists each choice that it made, and the option that overrides it.",
     AnalyzeRequest,
     AnalyzeResponse,
+    also_answers_in=(media.HTML, media.SVG, media.PNG),
     example={"data": MIXED_SHOPS},
 )

@@ -21,5 +21,6 @@ router = analysis_router(
     AssignRequest,
     AssignResponse,
     example={"model": _MODEL, "data": [{"shop": "new", "visits": 39, "basket": 20}]},
+    also_answers_in=(),
     file_options='{"model": {}}',
 )

@@ -1,0 +1,18 @@
+from pydantic import Field
+
+from agrupa.schemas.table import Cell, ColumnReading, Fault, ReadingOptions, TableAnswer
+
+
+class ColumnsRequest(ReadingOptions):
+    features: list[str] | None = Field(default=None, min_length=1)
+    """As on the other endpoints."""
+
+
+class ColumnPreview(ColumnReading):
+    first_cells: list[Cell]
+
+
+class ColumnsResponse(TableAnswer):
+    columns: list[ColumnPreview]  # type: ignore[assignment]
+    errors: list[Fault]
+    """What an analysis would refuse in single columns."""
