@@ -32,5 +32,38 @@ services:
     ports: ["127.0.0.1:8080:8080"]
     volumes: ["./deploy/nginx.conf:/etc/nginx/nginx.conf:ro"]
 
+  # docker compose --profile dask up agrupa-dask
+  agrupa-dask:
+    <<: *agrupa
+    profiles: [dask]
+    depends_on: [scheduler, worker]
+    networks: [default, dask]
+    ports: ["127.0.0.1:8001:8000"]
+    volumes: ["cache:/var/cache/agrupa", "${DATA:-./data}:/data:ro", "${OUTPUT:-./output}:/output"]
+    environment:
+      - AGRUPA_API_KEYS
+      - AGRUPA_DATA_ROOT=/data
+      - AGRUPA_OUTPUT_ROOT=/output
+      - AGRUPA_DASK_ADDRESS=tcp://scheduler:8786
+  scheduler: &dask
+    <<: *agrupa
+    profiles: [dask]
+    networks: [dask]
+    tmpfs: [/tmp]
+    healthcheck: { disable: true }
+    environment: [OPENBLAS_NUM_THREADS=1]
+    command: dask scheduler --no-dashboard --dashboard-address 127.0.0.1:8787
+  worker:
+    <<: *dask
+    scale: 2
+    volumes: ["cache:/var/cache/agrupa", "${DATA:-./data}:/data:ro"]
+    command: >-
+      dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit ${WORKER_MEMORY:-2GiB}
+      --no-dashboard --dashboard-address 127.0.0.1:0 --preload agrupa.operations.loading
+
+networks:
+  # Dask runs whatever it is sent, so nothing outside may reach it.
+  dask: { internal: true }
+
 volumes:
   cache:

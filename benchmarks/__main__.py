@@ -1,7 +1,7 @@
 import argparse
 import os
 
-from benchmarks import extremes, formats, jobs
+from benchmarks import extremes, formats, jobs, sources
 from benchmarks.client import Client
 from benchmarks.harness import run_jobs
 from tests.support import Server
@@ -12,6 +12,7 @@ TABLES = {
     "formats": formats.by_format,
     "cliffs": extremes.cliffs,
     "large": extremes.large,
+    "sources": sources.on_dask,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Prints Markdown tables.")

@@ -14,6 +14,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import distributed
 import numpy as np
 import psutil
 import pyarrow as pa
@@ -112,6 +113,42 @@ class Server:
     def metric(self, name):
         lines = get(self.port, "/metrics")[1].splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"agrupa_{name}"))
+
+
+class DaskCluster:
+    """A real scheduler and two workers, all on loopback. A killed worker is not restarted."""
+
+    def __init__(self, memory_limit="1GiB"):
+        self.address, self.memory_limit = f"tcp://127.0.0.1:{free_port()}", memory_limit
+        self._folder = tempfile.TemporaryDirectory()
+        self.scheduler = self._start("scheduler", f"--host={self.address}")
+        self.workers = [self.start_worker(), self.start_worker()]
+
+    def _start(self, *arguments):
+        command = [BIN / "dask", *arguments, "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        environment = os.environ | {
+            "OPENBLAS_NUM_THREADS": "1",
+            "DASK_TEMPORARY_DIRECTORY": self._folder.name,
+        }
+        return subprocess.Popen(
+            command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+
+    def start_worker(self):
+        options = "--host=127.0.0.1 --nthreads=1 --no-nanny --preload=agrupa.operations.loading"
+        return self._start("worker", self.address, f"--memory-limit={self.memory_limit}", *options.split())
+
+    def __enter__(self):
+        self.client = distributed.Client(self.address, timeout=60, set_as_default=False)
+        self.client.wait_for_workers(2, timeout=200)
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        for process in (*self.workers, self.scheduler):
+            process.kill()
+            process.wait()
+        self._folder.cleanup()
 
 
 def response_model(name):

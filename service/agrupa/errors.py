@@ -1,8 +1,10 @@
 """What can go wrong, and the warnings of a job. Nothing here knows an HTTP status."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 
@@ -68,6 +70,18 @@ class UnavailableError(AgrupaError):
 
 class DeadlineError(AgrupaError):
     code = "deadline_exceeded"
+
+
+def unforeseen(error: BaseException) -> AgrupaError:
+    """An exception's message may quote the caller's data, so only its type and place are kept."""
+    if isinstance(error, MemoryError):
+        return TooLargeError("The job ran out of memory. Send fewer rows or columns.")
+    frames = [
+        f"{Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    failure = AgrupaError("The service failed. Please report this, with the request id.")
+    failure.trace = f"{type(error).__name__} at {' > '.join(frames)}"
+    return failure
 
 
 _warnings: ContextVar[list[dict[str, str]] | None] = ContextVar("warnings", default=None)

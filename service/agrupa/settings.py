@@ -72,6 +72,9 @@ class Settings(BaseSettings):
     queue_size: int = Field(default=64, ge=0)
     queue_timeout: float = Field(default=30, ge=0)
     stall_timeout: float = Field(default=30, gt=0)
+    data_root: str | None = None
+    output_root: Path | None = None
+    dask_address: str | None = None
 
     @property
     def large_jobs(self) -> int:

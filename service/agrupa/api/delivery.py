@@ -10,6 +10,8 @@ from starlette.types import Message, Send
 from agrupa.api.problems import problem_response
 from agrupa.errors import AgrupaError
 from agrupa.schemas import media
+from agrupa.workers.admission import Ticket
+from agrupa.workers.protocol import SLOT_SIZE
 
 # How long, in all, a worker waits for its client. After that the rest is held here, in memory that the
 # job has claimed, so that a slow reader keeps no worker from others.
@@ -20,8 +22,9 @@ _BACKLOG = 2
 class Delivery:
     """Listens to a job, and queues what is to be sent."""
 
-    def __init__(self, send: Send, deadline: asyncio.Timeout, stall_timeout: float) -> None:
+    def __init__(self, send: Send, deadline: asyncio.Timeout, stall_timeout: float, ticket: Ticket) -> None:
         self._send, self._deadline, self._stall_timeout = send, deadline, stall_timeout
+        self._ticket = ticket
         self._began = asyncio.get_running_loop().time()
         self._queue: asyncio.Queue[Message] = asyncio.Queue()
         self._caught_up = asyncio.Event()
@@ -34,8 +37,10 @@ class Delivery:
         return (self._deadline.when() or 0) - self._began
 
     def limit_time(self, seconds: float) -> None:
-        if seconds < self.seconds_allowed and not self._deadline.expired():
-            self._deadline.reschedule(self._began + seconds)
+        # The deadline refuses once the job is over, and then there is nothing left to stop.
+        with suppress(RuntimeError):
+            if seconds < self.seconds_allowed:
+                self._deadline.reschedule(self._began + seconds)
 
     def progress(self, stage: str, fraction: float) -> None:
         pass
@@ -66,6 +71,10 @@ class Delivery:
                 async with asyncio.timeout(self._patience):
                     await self._caught_up.wait()
             self._patience -= time.monotonic() - began
+        # A source's labels can be far more than the job has claimed.
+        while self._queue.qsize() > max(_BACKLOG, self._ticket.memory // SLOT_SIZE):
+            self._caught_up.clear()
+            await self._caught_up.wait()
 
     def fail(self, error: AgrupaError) -> bool:
         """Returns False if it is too late to say so: the connection must then break."""
@@ -77,15 +86,18 @@ class Delivery:
         return True
 
     async def _forward(self) -> None:
-        with suppress(TimeoutError):
-            while True:
-                message = await self._queue.get()
+        while True:
+            message = await self._queue.get()
+            try:
                 async with asyncio.timeout(self._stall_timeout):
                     await self._send(message)
-                if not message.get("more_body", True):
-                    return
-                if self._queue.qsize() < _BACKLOG:
-                    self._caught_up.set()
+            except TimeoutError:
+                self.limit_time(0)
+                return
+            if not message.get("more_body", True):
+                return
+            if self._queue.qsize() < _BACKLOG:
+                self._caught_up.set()
 
     async def finish(self) -> None:
         if self._sender:

@@ -79,7 +79,7 @@ class Exchange(Response):
         settings, outcome = self.pool.settings, scope["state"]
         deadline = asyncio.timeout(settings.timeout)
         delivery = (EventDelivery if self.job.accept == media.EVENTS else Delivery)(
-            send, deadline, settings.stall_timeout
+            send, deadline, settings.stall_timeout, self.ticket
         )
         try:
             try:

@@ -48,6 +48,10 @@ class _Names:
         return found
 
 
+def matching_names(names: list[str], wanted: Sequence[str], option: str) -> list[str]:
+    return _Names(names).find_all(wanted, option)
+
+
 def _column_names(raw: RawTable, given: Sequence[str] | None) -> list[str]:
     if not len(raw):
         raise TableError("The table is empty: it needs at least one row and one column.", option="data")

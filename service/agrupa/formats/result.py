@@ -34,3 +34,5 @@ class Result:
     # What plots are drawn from, and a picture or page that is sent in place of all else.
     subject: Any = None
     body: bytes | None = None
+    # A tabular form too long to hold, as Arrow batches.
+    batches: Callable[[], Iterator[Any]] | None = None

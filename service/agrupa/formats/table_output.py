@@ -67,6 +67,8 @@ def _square_batches(matrix: LazyMatrix, whole: bool) -> Iterator[Any]:
 
 
 def _batches(result: Result, whole: bool) -> Iterator[Any]:
+    if result.batches:
+        return result.batches()
     if result.matrix is None:
         return iter([batch_of(result.columns())])
     if result.matrix.column_ids is None:
@@ -77,7 +79,11 @@ def _batches(result: Result, whole: bool) -> Iterator[Any]:
 def _write_stream(result: Result, sink: Any) -> None:
     summary = {name: value for name, value in result.fields.items() if name not in result.tabulated}
     if summary.get("silhouette"):
-        summary["silhouette"] = {name: summary["silhouette"][name] for name in ("mean", "by_cluster")}
+        summary["silhouette"] = {
+            name: value
+            for name, value in summary["silhouette"].items()
+            if name not in ("values", "neighbors")
+        }
     first = next(batches := _batches(result, whole=True))
     with pa.ipc.new_stream(sink, first.schema.with_metadata({"agrupa": to_json(summary)})) as writer:
         for batch in chain([first], batches):
@@ -103,6 +109,8 @@ def arrow_size(result: Result) -> int | None:
 
 
 def _for_spreadsheet(values: Any, decimal_comma: bool) -> Any:
+    if not pa.types.is_primitive(values.type):
+        values = values.cast(pa.string())
     if pa.types.is_string(values.type):
         return pc.replace_substring_regex(values, _FORMULA, r"'\1")
     if decimal_comma and pa.types.is_floating(values.type):
@@ -119,7 +127,7 @@ def write_csv(result: Result, write: Callable[[Any], object], style: str) -> Non
             header = delimiter.join(
                 name if name.isidentifier() else '"' + name.replace('"', '""') + '"' for name in names
             )
-            texts = [values for values in batch.columns if pa.types.is_string(values.type)]
+            texts = [values for values in columns if pa.types.is_string(values.type)]
             is_ascii = header.isascii() and all(
                 pc.all(pc.string_is_ascii(values), min_count=0).as_py() for values in texts
             )

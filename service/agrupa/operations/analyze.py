@@ -120,7 +120,7 @@ def _study(request: Request[AnalyzeRequest], plan: _Plan) -> tuple[Study, Table]
         return study_table(table, options, metric, encode, None, options.p or 2, options.weight_matrix)
 
     study = fit(filled_from_donors(table) if str(options.missing) == "nearest" else table)
-    warn_of_columns(study, options.scale, options.weight_matrix)
+    warn_of_columns(study.fitted, study.table.summary, options.scale, options.weight_matrix)
     if balances:
         high = checked_range(options)[1]
         study, balance = balanced(

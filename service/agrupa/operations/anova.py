@@ -19,7 +19,7 @@ from agrupa.operations import costs
 from agrupa.operations.fitting import study_table
 from agrupa.operations.opening import read_labels, read_table
 from agrupa.operations.quality import manova_of
-from agrupa.operations.study import Subject
+from agrupa.operations.study import Study, Subject
 from agrupa.schemas.anova import AnovaRequest
 
 MAX_COMPARISONS = 5_000
@@ -157,6 +157,11 @@ def tabulated(fields: dict[str, Any], subject: Subject | None = None) -> Result:
     return Result(fields, columns, tabulated=("ids",), subject=subject)
 
 
+def scaled_numbers(study: Study) -> Matrix:
+    numeric = [feature.type == "numeric" for feature in study.fitted.features]
+    return study.coded if all(numeric) else np.ascontiguousarray(study.coded[:, numeric])
+
+
 def anova(request: Request[AnovaRequest]) -> Result:
     options = request.options
     if not request.has("labels") and options.label_column is None:
@@ -167,8 +172,7 @@ def anova(request: Request[AnovaRequest]) -> Result:
     table, groups = study.table, study.labels.levels
     check_groups(len(table), len(groups))
     costs.by_group(table, len(groups))
-    numeric = [feature.type == "numeric" for feature in study.fitted.features]
-    scaled = study.coded if all(numeric) else np.ascontiguousarray(study.coded[:, numeric])
+    scaled = scaled_numbers(study)
     tables = anova_tables(
         table.features,
         table.numbers,
@@ -179,5 +183,5 @@ def anova(request: Request[AnovaRequest]) -> Result:
         "pairwise" in options.include,
     )
     # Distances on the raw codes of categories would mean nothing.
-    drawn = study_table(table, options, "gower") if options.plots and not all(numeric) else study
+    drawn = study_table(table, options, "gower") if options.plots and scaled is not study.coded else study
     return tabulated(study.answer(options.include) | tables, Subject(drawn, study.label_codes, groups))

@@ -1,5 +1,7 @@
 """/assign"""
 
+import numpy as np
+
 from agrupa.compute.distances.recipe import Recipe
 from agrupa.compute.jit import Indices, Vector
 from agrupa.compute.table.gaps import features_with_gaps
@@ -46,6 +48,7 @@ def assign(request: Request[AssignRequest]) -> Result:
         "labels": study.by_input_row(labels),
         "distance": study.by_input_row(distances),
     }
+    fields["sizes"] = np.bincount(labels, minlength=len(prototypes.rows))
     return Result(
         fields,
         lambda: {"id": study.row_ids, "cluster": fields["labels"], "distance": fields["distance"]},

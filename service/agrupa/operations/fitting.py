@@ -9,7 +9,7 @@ from agrupa.compute.distances.measures import find_measure
 from agrupa.compute.distances.recipe import Recipe, scatter_of
 from agrupa.compute.selection.screening import unrelated_categories
 from agrupa.compute.selection.verdict import sample_of
-from agrupa.compute.statistics.moments import group_moments
+from agrupa.compute.statistics.moments import Moments, group_moments
 from agrupa.compute.table import gaps
 from agrupa.compute.table.coding import quartiles, scaled_features, warn_of_spread
 from agrupa.compute.table.table import Column, Table
@@ -99,6 +99,11 @@ def screened(table: Table, options: ClusteringOptions) -> Table:
     return Table.of(marked, table.input_rows, table.ids, table.kept)
 
 
+def scale_for(metric: str, p: float, asked: str) -> str:
+    """Gower has its own scaling, and binary measures none."""
+    return "range" if metric == "gower" else asked if find_measure(metric, p).is_numeric else "none"
+
+
 def study_table(
     table: Table,
     options: TableOptions,
@@ -110,11 +115,12 @@ def study_table(
 ) -> Study:
     measure = find_measure(metric, p)
     table = without_gaps(table, options.missing, labels, tolerated=metric == "gower")
-    fills = gaps.usual_values(table, measure.is_binary)
+    counts = {column.name: gaps.level_counts(column) for column in table.features if column.is_categorical}
+    fills = gaps.usual_values(table.features, table.summary, counts, measure.is_binary)
     if options.missing == "mean":
         costs.copies(2, len(table), len(table.columns))
         table = gaps.fill_gaps(table, fills)
-    scale = "range" if metric == "gower" else options.scale if measure.is_numeric else "none"
+    scale = scale_for(metric, p, options.scale)
     features = scaled_features(table.features, table.summary, scale, lambda: quartiles(table.numbers))
     recipe = Recipe(features, metric, encode, p, fills)
     study = Study(table, recipe, labels and kept_labels(labels, table))
@@ -134,15 +140,17 @@ def study_table(
     return study
 
 
-def warn_of_columns(study: Study, scale: str, weight_matrix: Any = None) -> None:
-    assert study.recipe
-    measure, numeric = study.recipe.measure, study.table.numeric_features
+def warn_of_columns(recipe: Recipe, summary: Moments, scale: str, weight_matrix: Any) -> None:
+    measure, numeric = recipe.measure, [feature for feature in recipe.features if feature.type == "numeric"]
     if not measure.is_binary and measure.kind != HALF_SQUARES:
-        can_dominate = (
-            scale == "none" and measure.shift_free and study.metric != "mahalanobis" and weight_matrix is None
+        is_raw = (
+            scale == "none"
+            and measure.shift_free
+            and recipe.metric != "mahalanobis"
+            and weight_matrix is None
         )
-        weights = np.array([column.weight for column in numeric]) if can_dominate else None
-        warn_of_spread([column.name for column in numeric], study.table.summary, weights)
+        weights = np.array([feature.weight for feature in numeric]) if is_raw else None
+        warn_of_spread([feature.name for feature in numeric], summary, weights)
 
 
 def study_like(table: Table, recipe: Recipe, missing: str) -> Study:

@@ -124,17 +124,20 @@ def _starter(study: Study, options: KMeansRequest, k: int) -> tuple[int, Callabl
     return runs, start
 
 
-def _centroids(study: Study, members: Indices, k: int, moments: Moments | None = None) -> Matrix:
-    """Means in original units. `moments` are those of the embedded rows, if they are at hand."""
+def in_original_units(study: Study) -> Matrix:
     recipe = study.fitted
+    if not recipe.encode:
+        return study.table.numbers
+    return replace(recipe, features=[f._replace(centre=0.0, spread=1.0) for f in recipe.features]).code(
+        study.table
+    )
+
+
+def _centroids(study: Study, members: Indices, k: int, moments: Moments | None = None) -> Matrix:
+    """`moments` are those of the embedded rows, if they are at hand."""
     if moments is not None and study.rows is study.table.numbers:
         return moments.mean
-    plain = study.table.numbers
-    if recipe.encode:
-        plain = replace(recipe, features=[f._replace(centre=0.0, spread=1.0) for f in recipe.features]).code(
-            study.table
-        )
-    return group_moments(plain, members, k).mean
+    return group_moments(in_original_units(study), members, k).mean
 
 
 def _best_run(study: Study, options: KMeansRequest, k: int) -> tuple[Fit, list[dict[str, Any]]]:

@@ -21,3 +21,8 @@ def load(announce_compiling: Callable[[], None]) -> Callable[..., Any]:
     # Libraries finish setting themselves up on first use, which no caller should wait for.
     handle(Job("kmeans", "text/csv", query=[("k", "2")]), lambda: _REHEARSAL, _Discard())
     return handle
+
+
+def dask_setup(worker: Any) -> None:
+    """For `dask worker --preload agrupa.operations.loading`, so that no task waits for compilation."""
+    load(lambda: print("Compiling kernels for this CPU.", flush=True))

@@ -100,5 +100,5 @@ def open_study(
         table = screened(table, options)
     encode, labels = choose_encoding(table, options, metric), read_labels(request, table)
     study = study_table(table, options, metric, encode, labels, options.p or 2, options.weight_matrix)
-    warn_of_columns(study, options.scale, options.weight_matrix)
+    warn_of_columns(study.fitted, study.table.summary, options.scale, options.weight_matrix)
     return study

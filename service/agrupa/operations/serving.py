@@ -1,13 +1,14 @@
 """A worker's way in: from a job and its body to a written response."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import pyarrow as pa
 
 from agrupa import runtime
-from agrupa.errors import collect_warnings
-from agrupa.formats.request import read_request
+from agrupa.errors import OptionError, collect_warnings
+from agrupa.formats.request import Request, read_request
 from agrupa.formats.response import write_response
 from agrupa.formats.result import Result
 from agrupa.operations.analyze import analyze
@@ -18,6 +19,7 @@ from agrupa.operations.distances import distances
 from agrupa.operations.hierarchical import hierarchical
 from agrupa.operations.kmeans import kmeans
 from agrupa.operations.kmedoids import kmedoids
+from agrupa.operations.partitioned.serving import result_from_source
 from agrupa.operations.validate import validate
 from agrupa.schemas import media
 from agrupa.schemas.analyze import AnalyzeRequest
@@ -43,6 +45,15 @@ OPERATIONS: dict[str, tuple[Any, Callable[[Any], Result]]] = {
 }
 
 
+def _result(name: str, request: Request[Any]) -> AbstractContextManager[Result]:
+    operation = OPERATIONS[name][1]
+    if request.options.source:
+        return result_from_source(name, request, operation)
+    if getattr(request.options, "destination", None):
+        raise OptionError("`destination` is for the labels of a `source`.", option="destination")
+    return nullcontext(operation(request))
+
+
 def _illustrate(result: Result, options: Any, accept: str) -> None:
     with_report = accept == media.HTML or "report" in getattr(options, "include", ())
     if result.subject and (options.plots or with_report or accept in (media.SVG, media.PNG)):
@@ -53,11 +64,10 @@ def _illustrate(result: Result, options: Any, accept: str) -> None:
 
 def handle(job: runtime.Job, take_body: Callable[[], Any], sink: runtime.Sink) -> None:
     """The body is handed over, not lent, so that its memory goes as soon as the table is read."""
-    model, operation = OPERATIONS[job.operation]
     pa.set_cpu_count(runtime.supervisor.threads())
     with collect_warnings() as warnings:
-        request = read_request(job, take_body(), model)
-        result = operation(request)
-        result.fields["warnings"] = warnings
-        _illustrate(result, request.options, job.accept)
-        write_response(job, result, request.options.csv_style, sink)
+        request = read_request(job, take_body(), OPERATIONS[job.operation][0])
+        with _result(job.operation, request) as result:
+            result.fields["warnings"] = warnings
+            _illustrate(result, request.options, job.accept)
+            write_response(job, result, request.options.csv_style, sink)

@@ -84,6 +84,7 @@ def heatmap(
             band,
             extent=(-0.5 - 1.3 * thickness, -0.5 - 0.3 * thickness, count - 0.5, -0.5),
             interpolation="none",
+            aspect="auto",
         )
         axes.set_xlim(-0.5 - 1.3 * thickness, count - 0.5)
     axes.set_yticks(range(len(names)), [label(name) for name in names], fontsize=7.5)

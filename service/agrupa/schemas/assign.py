@@ -1,10 +1,10 @@
 from typing import Literal
 
 from agrupa.schemas.model import Gaps, Model
-from agrupa.schemas.table import ReadingOptions, TableAnswer
+from agrupa.schemas.table import DestinationOptions, ReadingOptions, TableAnswer
 
 
-class AssignRequest(ReadingOptions):
+class AssignRequest(DestinationOptions, ReadingOptions):
     model: Model
     """From an earlier response. Columns are matched by name."""
     missing: Gaps | None = None
@@ -13,6 +13,9 @@ class AssignRequest(ReadingOptions):
 
 
 class AssignResponse(TableAnswer):
-    labels: list[int | None]
-    distance: list[float | None]
+    labels: list[int | None] | None
+    """Null for a `source`, whose labels go to an Arrow stream or a `destination`."""
+    sizes: list[int]
+    destination: str | None = None
+    distance: list[float | None] | None
     """To the cluster's centroid or medoid, in the model's measure and scaled units."""

@@ -3,10 +3,10 @@ from typing import Literal
 from pydantic import Field
 
 from agrupa.schemas.clustering import ClusteringAnswer, ClusteringOptions, Extra
-from agrupa.schemas.table import Answer, Number, RowNumber
+from agrupa.schemas.table import Answer, DestinationOptions, Number, RowNumber
 
 
-class KMeansRequest(ClusteringOptions):
+class KMeansRequest(DestinationOptions, ClusteringOptions):
     init: (
         Literal["k-means++", "random", "spread", "hierarchical"] | list[list[Number]] | list[Number] | None
     ) = None
@@ -39,4 +39,5 @@ class KMeansResponse(ClusteringAnswer):
     between_ss: float
     iterations: int
     converged: bool
+    destination: str | None = None
     steps: list[Iteration] | None = None

@@ -17,10 +17,13 @@ class QualityOptions(MeasureOptions):
 class Silhouette(Answer):
     mean: float
     by_cluster: list[float | None]
-    values: list[float | None]
+    values: list[float | None] | None = None
     """By input row; 0 in a cluster of one."""
-    neighbors: list[Label]
+    neighbors: list[Label] | None = None
     """Each row's nearest other cluster."""
+    standard_error: float | None = None
+    """For a `source`, whose mean is that of a sample."""
+    sample_size: int | None = None
 
 
 class MultivariateTest(Answer):

@@ -44,6 +44,8 @@ def _named(value: Any) -> Any:
 class ReadingOptions(Options):
     data: TableData | None = None
     """The table: a list of rows, a list of records, an object of columns, or one flat column."""
+    source: str | None = Field(default=None, min_length=1, max_length=1_000)
+    """In place of `data`: Parquet files under the service's data root, such as sales/*.parquet."""
     columns: list[Annotated[ColumnSpec, BeforeValidator(_named, ColumnSpec | str)]] | None = None
     """With rows, names every column in order. Otherwise overrides only the columns that it names."""
     ids: list[str | int | float] | None = None
@@ -81,6 +83,11 @@ class TableOptions(ReadingOptions):
     """What to do about a missing cell. For categories, `mean` takes the commonest level. Gower needs none."""
     plots: list[Plot] = []
     """Adds `plots`, as SVG. With `Accept: image/svg+xml` or `image/png`, the first is the body."""
+
+
+class DestinationOptions(Options):
+    destination: str | None = Field(default=None, min_length=1, max_length=250)
+    """With a `source`: a new Parquet file for the labels, under the service's output root."""
 
 
 class Notice(Answer):

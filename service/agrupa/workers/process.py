@@ -9,13 +9,12 @@ import socket
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from agrupa import runtime
-from agrupa.errors import AgrupaError, TooLargeError
+from agrupa.errors import AgrupaError, unforeseen
 from agrupa.workers import protocol
 
 # A job below both of these runs at once, beside any large ones.
@@ -144,13 +143,8 @@ def _run_job(link: _Link, handle: Any) -> None:
         failure = error.with_traceback(None)
     except _Stopped:
         failure = AgrupaError("The job was stopped.")
-    except MemoryError:
-        failure = TooLargeError("The job ran out of memory. Send fewer rows or columns.")
     except BaseException as error:
-        # An exception's message may quote the caller's data, so only its type and place are kept.
-        frames = [f"{Path(f.filename).name}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)]
-        failure = AgrupaError("The service failed. Please report this, with the request id.")
-        failure.trace = f"{type(error).__name__} at {' > '.join(frames)}"
+        failure = unforeseen(error)
     link.finish(failure)
 
 

@@ -84,7 +84,9 @@ def whitening(scatter: Matrix) -> Matrix:
     shrink = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     _, values, directions = np.linalg.svd(scatter * shrink, full_matrices=False)
     kept = values > RANK_TOLERANCE * values[0]
-    return np.asarray(shrink[:, None] * directions[kept].T / values[kept])
+    # An axis's sign is arbitrary; fixing it makes the result the same however the scatter was added up.
+    signs = np.sign(directions[np.arange(len(values)), np.abs(directions).argmax(axis=1)])
+    return np.asarray(shrink[:, None] * directions[kept].T / (signs * values)[kept])
 
 
 def _mahalanobis(inputs: Inputs) -> Matrix:

@@ -63,15 +63,13 @@ def _breathe_out(state: _Rough, k: int) -> Matrix:
     return centres[kept]
 
 
-def _merge_cheapest(state: _Rough, k: int) -> Matrix:
+def merged_down(means: Matrix, sizes: Vector, k: int) -> Matrix:
     """The other way out: Ward's method on the centres, until k are left."""
-    count = len(state.centres)
-    sizes = np.bincount(state.labels, minlength=count).astype(float) + 1e-9
-    merges = merge_centres(state.centres, sizes, WARD)
+    merges = merge_centres(means, sizes, WARD)
     groups = Tree.from_merges(merges, by_height(merges)).cut(k)
-    centres = state.centres[np.unique(groups, return_index=True)[1]]
+    centres = means[np.unique(groups, return_index=True)[1]]
     shares = sizes / np.bincount(groups, sizes)[groups]
-    np.add.at(centres, groups, shares[:, None] * (state.centres - centres[groups]))
+    np.add.at(centres, groups, shares[:, None] * (means - centres[groups]))
     return centres
 
 
@@ -90,7 +88,8 @@ def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator)
             if splits[0].max() < _HOPELESS * best.utility.min():
                 break
             state = _roughly(rows, _breathe_in(best, splits, depth, most), 6)
-            centres = _merge_cheapest(state, k) if merges else _breathe_out(state, k)
+            sizes = np.bincount(state.labels, minlength=len(state.centres)).astype(float) + 1e-9
+            centres = merged_down(state.centres, sizes, k) if merges else _breathe_out(state, k)
             del state
             state = _roughly(rows, centres, 15)
         depth -= state.wcss > best.wcss * (1 - 0.004 / max(k, 20))

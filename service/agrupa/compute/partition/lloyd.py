@@ -179,9 +179,9 @@ def assign_block(run: Run, block: int) -> None:
     run.changes[block] = changes
 
 
-@kernel
-def farthest_row(rows: Matrix, labels: Indices, centres: Matrix, totals: Matrix) -> tuple[int, float]:
-    """The row farthest from its centre, among clusters that can spare one, and its squared distance."""
+@inline
+def _farthest_row(rows: Matrix, labels: Indices, centres: Matrix, totals: Matrix) -> int:
+    """The row farthest from its centre, among clusters that can spare one."""
     farthest, most = 0, -1.0
     for row in range(len(rows)):
         square = 0.0
@@ -189,7 +189,7 @@ def farthest_row(rows: Matrix, labels: Indices, centres: Matrix, totals: Matrix)
             square += (rows[row, column] - centres[labels[row], column]) ** 2
         if square > most and totals[labels[row], -1] > 1:
             farthest, most = row, square
-    return farthest, most
+    return farthest
 
 
 @inline
@@ -222,7 +222,7 @@ def _update(run: Run) -> float:
     _add_up(run)
     for cluster in range(len(run.centres)):
         if run.totals[cluster, -1] == 0:
-            row = farthest_row(run.rows, run.labels, run.centres, run.totals)[0]
+            row = _farthest_row(run.rows, run.labels, run.centres, run.totals)
             run.sums[:, cluster] = 0.0
             for column in range(run.rows.shape[1]):
                 run.anchors[cluster, column] = run.rows[row, column]
@@ -289,6 +289,14 @@ def assign(run: Run, shortcut: ProductFilter | None = None) -> None:
         assign_block(run, block)
 
     parallel_map(assign_one, range(len(run.changes)), work)
+
+
+def cluster_totals(rows: Matrix, centres: Matrix, anchors: Matrix) -> Matrix:
+    """One assignment of some rows, as sums that add up over all parts of a table. See `Run`."""
+    run = start_run(rows, centres)
+    run.anchors[:] = anchors
+    assign(run)
+    return np.asarray(run.sums.sum(axis=0))
 
 
 def iterate(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from agrupa.compute.jit import Indices
+from agrupa.compute.statistics.moments import Moments
 from agrupa.compute.table.table import Column, Table
 from agrupa.errors import TableError, listed, warn
 
@@ -74,14 +75,10 @@ def level_counts(column: Column) -> Indices:
     return np.bincount(present.astype(np.int64), minlength=len(column.levels))
 
 
-def usual_values(table: Table, two_valued: bool) -> dict[str, float]:
-    """Each feature's mean or commonest level. With `two_valued`, numbers must stay 0 or 1."""
-    means = table.summary.mean
-    fills = dict(
-        zip([c.name for c in table.numeric_features], means.round() if two_valued else means, strict=True)
-    )
-    for column in table.features:
-        if column.is_categorical:
-            counts = level_counts(column)
-            fills[column.name] = counts.argmax() if counts.any() else np.nan
-    return {name: float(value) for name, value in fills.items()}
+def usual_values(
+    features: list[Column], summary: Moments, counts: dict[str, Indices], two_valued: bool
+) -> dict[str, float]:
+    """Each feature's mean or commonest level, or NaN. With `two_valued`, numbers must stay 0 or 1."""
+    means = iter((summary.mean.round() if two_valued else summary.mean).tolist())
+    modes = {name: float(own.argmax()) if own.any() else np.nan for name, own in counts.items()}
+    return {column.name: modes[column.name] if column.is_categorical else next(means) for column in features}
