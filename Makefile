@@ -9,7 +9,7 @@ run: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest -q $(ARGS)
 
-# Needs Chromium on the PATH.
+# Needs Chromium and curl on the PATH.
 test-browser: .venv/.dev
 	$(BIN)/pytest -q -m browser $(ARGS)
 

@@ -110,9 +110,8 @@ def main(duration=300):
         print_row(kind, counts, *map(seconds, np.percentile(latencies[kind], [50, 99, 100])))
     print(f"\n{len(memory)} workers killed, {restarts:.0f} replaced.")
     for name, sizes in zip(("Serving process", "Smallest worker"), np.array(memory).T / MIB, strict=True):
-        print(
-            f"{name}, MiB in each fifth of the run: {', '.join(f'{np.median(part):.0f}' for part in np.array_split(sizes, 5))}"
-        )
+        fifths = ", ".join(f"{np.median(part):.0f}" for part in np.array_split(sizes, 5))
+        print(f"{name}, MiB in each fifth of the run: {fifths}")
     return any(counts["wrong"] or counts["lost"] for counts in outcomes.values())
 
 

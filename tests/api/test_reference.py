@@ -1,8 +1,9 @@
 import json
 
+import httpx
 import pytest
 
-from tests.support import ROOT, response_model
+from tests.support import ROOT, Server, response_model, wait_until
 
 CASES = [
     json.loads(line)
@@ -31,6 +32,24 @@ def assert_close(found, expected, case):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["title"])
 def test_reference_values(client, case):
+    check(client, case)
+
+
+def test_a_first_start_on_a_plain_cpu_compiles_says_so_and_agrees(tmp_path, monkeypatch):
+    """With no AVX-512, the kernels are built on vectors of another width."""
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    server = Server(cache_dir=tmp_path, max_jobs=1)
+    with httpx.Client(base_url=server.url, trust_env=False) as client:
+        wait_until(lambda: "Compiling" in server.log, 60)
+        early = [client.get("/health"), client.get("/ready"), client.post("/distances", json={"data": [1]})]
+        with server:
+            assert [response.status_code for response in early] == [200, 503, 503]
+            assert server.log.count("Compiling") == 1
+            for case in CASES:
+                check(client, case)
+
+
+def check(client, case):
     body = case.get("text") or json.dumps(case["request"])
     headers = {"Content-Type": case.get("media_type", "application/json")}
     response = client.post(case["endpoint"], content=body, headers=headers)

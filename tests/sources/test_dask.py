@@ -1,6 +1,7 @@
 """A real server, scheduler and two workers, on loopback."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from agrupa.sources.cluster import dask_runner
 from tests.support import ARROW, DaskCluster, Server, as_table, blobs, free_port, wait_until
 
 LONG = {"source": "noise", "init_rows": list(range(20)), "max_iter": 40}
@@ -56,6 +58,11 @@ def test_results_equal_those_in_memory(on_dask, in_memory, assert_alike):
         "/assign", json={"source": "split", "model": expected["model"]}, headers={"Accept": ARROW}
     )
     assert pa.ipc.open_stream(response.content).read_all()["cluster"].to_pylist() == expected["labels"]
+
+
+def test_a_slow_task_is_waited_for(cluster):
+    with dask_runner(cluster.address) as runner:
+        assert list(runner.map(time.sleep, [1.2], "sleeping")) == [None]
 
 
 def test_a_fault_on_a_dask_worker_names_its_file(on_dask):

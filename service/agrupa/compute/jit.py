@@ -15,8 +15,8 @@ from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
-from llvmlite import binding
 from numba import types
+from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
 from agrupa.settings import Settings
@@ -32,6 +32,8 @@ Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=T
 ByteBuffer = Annotated[NDArray[np.uint8], types.uint8[::1]]
 IndexMatrix = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 
+# The platform, CPU model and features that kernels are compiled for.
+TARGET = cpu_target.target_context.codegen().magic_tuple()
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -56,8 +58,7 @@ numba.config.CACHE_DIR = str(_CACHE)
 def compiling(announce: Callable[[], None]) -> Iterator[None]:
     """Import kernels inside this. One process fills a cold cache while the others wait."""
     stamps = [path.stat().st_mtime for path in _SOURCES]
-    target = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    key = repr((__file__, stamps, target, numba.__version__, platform.python_version()))
+    key = repr((__file__, stamps, TARGET, numba.__version__, platform.python_version()))
     marker = _CACHE / f"complete-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     _CACHE.mkdir(parents=True, exist_ok=True)
     with (_CACHE / "lock").open("w") as lock:

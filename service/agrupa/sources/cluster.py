@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -61,15 +62,14 @@ class _DaskRunner:
         return list(self.client.map(_run, [pickle.dumps(task)] * len(items), pickled, pure=False))
 
     def _result(self, future: Any) -> Any:
-        waits = 0
-        while True:
+        finished, waits = threading.Event(), 0
+        future.add_done_callback(lambda _: finished.set())
+        # Not result(timeout=…), which fails with an error of its own when the time runs out.
+        while not finished.wait(0.05):
             runtime.supervisor.checkpoint()
-            try:
-                outcome = future.result(timeout=0.05)
-                break
-            except TimeoutError:
-                if (waits := waits + 1) % 20 == 0:
-                    self._live_workers()
+            if (waits := waits + 1) % 20 == 0:
+                self._live_workers()
+        outcome = future.result()
         if isinstance(outcome, AgrupaError):
             raise outcome
         return passing_on(outcome)

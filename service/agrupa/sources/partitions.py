@@ -90,7 +90,7 @@ class Source:
         """The first rows, however the files are split."""
         tables: list[Any] = []
         for table in (table for part in self.partitions for table in part.tables(self.schema.names)):
-            tables.append(table[:count].cast(self.schema))
+            tables.append(table[:count].cast(self.schema, safe=False))
             if (count := count - len(table)) <= 0:
                 break
         return from_arrow(pa.concat_tables(tables))

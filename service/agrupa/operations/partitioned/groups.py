@@ -17,6 +17,7 @@ from agrupa.compute.table.table import stack
 from agrupa.compute.validity import centroids
 from agrupa.compute.validity.silhouette import silhouette
 from agrupa.errors import warn, warn_undefined
+from agrupa.formats.raw import as_text
 from agrupa.operations import costs
 from agrupa.operations.partitioned.reader import Batch
 from agrupa.operations.partitioned.survey import Survey, add_each, add_moments, add_roots
@@ -78,6 +79,7 @@ def _most_typical(
         own = np.where(labels == cluster, squares, np.inf)
         row = int(batch.table.input_row(own.argmin()))
         name = batch.arrow[id_column][row].as_py() if id_column else batch.first_row + row
+        name = name if name is None or isinstance(name, int) else as_text(name)
         found.append((float(own.min()), batch.first_row + row, name))
     return found
 

@@ -25,7 +25,7 @@ def _labelled(reader: Reader, schema: Any, labelling: Labelling, partition: Part
     def label(batch: Batch) -> Any:
         count = len(batch.arrow)
         if reader.id_column:
-            ids = batch.arrow[reader.id_column].cast(schema.field("id").type).combine_chunks()
+            ids = batch.arrow[reader.id_column].cast(schema.field("id").type, safe=False).combine_chunks()
         else:
             ids = pa.array(batch.first_row + np.arange(count))
         found = (

@@ -55,7 +55,7 @@ def _union(a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any]:
 
 
 def _distinct(schema: Any, partition: Partition) -> Any:
-    tables = (table.cast(schema) for table in partition.tables(schema.names))
+    tables = (table.cast(schema, safe=False) for table in partition.tables(schema.names))
     return folded(_union, ({name: pc.unique(table[name]) for name in schema.names} for table in tables))
 
 

@@ -1,0 +1,34 @@
+"""The commands in the docs, run as written."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.support import ROOT
+
+PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md")))]
+# A shell block that starts with curl, and the output that is shown under it, if any.
+CALL = re.compile(r"```sh\n(curl [^`]*)```\n(?:\n```text\n([^`]*)```)?")
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/api.md"])
+def test_commands_print_what_the_page_shows(server, tmp_path, page):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    calls = CALL.findall((ROOT / page).read_text("utf-8"))
+    assert calls
+    for command, shown in calls:
+        script = command.replace("http://127.0.0.1:8000", server.url).replace("curl ", "curl --fail ")
+        environment = os.environ | {"no_proxy": "127.0.0.1"}
+        printed = subprocess.check_output(
+            ["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=environment, text=True
+        )
+        assert not shown or printed.strip() == shown.strip()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text("utf-8"))
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
