@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 CGROUP = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
-IDLE_PROCESS_BYTES = 200 * 2**20
+IDLE_PROCESS_BYTES = 160 * 2**20
 
 
 def _cgroup_limits(controller: str, *names: str) -> list[list[int]]:

@@ -38,6 +38,7 @@ def test_reference_values(client, case):
 def test_a_first_start_on_a_plain_cpu_compiles_says_so_and_agrees(tmp_path, monkeypatch):
     """With no AVX-512, the kernels are built on vectors of another width."""
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    monkeypatch.delenv("MPLCONFIGDIR")
     server = Server(cache_dir=tmp_path, max_jobs=1)
     with httpx.Client(base_url=server.url, trust_env=False) as client:
         wait_until(lambda: "Compiling" in server.log, 60)
@@ -47,6 +48,9 @@ def test_a_first_start_on_a_plain_cpu_compiles_says_so_and_agrees(tmp_path, monk
             assert server.log.count("Compiling") == 1
             for case in CASES:
                 check(client, case)
+            # The cache folder must be all that the service writes to.
+            assert client.post("/kmeans", json={"data": [1, 2, 9], "k": 2, "plots": ["scatter"]}).is_success
+            assert (tmp_path / "matplotlib").is_dir()
 
 
 def check(client, case):

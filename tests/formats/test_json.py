@@ -56,7 +56,7 @@ def test_numbers_out_of_range_name_their_cell(service, value):
 
 
 def test_large_ids_keep_their_digits(service):
-    ids = [2**53 + 1, 2**53 + 3]
+    ids = [7, 2**53 + 3]
     assert service("distances", data={"id": ids, "x": [0, 5]})["ids"] == ids
     assert service("distances", data=list(zip(ids, [0, 5], strict=True)), columns=["id", "x"])["ids"] == ids
 

@@ -29,7 +29,7 @@ def test_defaults_follow_the_cgroup(tmp_path, monkeypatch, membership, files):
     monkeypatch.setattr(settings, "MEMBERSHIP", tmp_path / "membership")
     found = settings.Settings()
     assert (found.threads, found.large_jobs, found.host) == (1, 1, "127.0.0.1")
-    assert 0 < found.budget < 300_000_000
+    assert 0 < found.budget < 400_000_000
 
 
 def test_every_setting_is_documented():

@@ -66,8 +66,9 @@ class Parsed(NamedTuple):
             row = int(self.stray[0]) if len(self.stray) else 0
             raise TableError(
                 f"Column '{self.name}' is numeric, but row {row} has {quoted(self.cells[row])}. Correct or "
-                f"empty the cell; or, if the row holds units or notes, set `skip_rows` to [{row}]; or declare "
-                "the column nominal in `columns`.",
+                f"empty the cell; or, if the row holds units or notes, set `skip_rows` to [{row}]; "
+                + "or, if it is the real header, set `title_rows`; " * (row == 0)
+                + "or declare the column nominal in `columns`.",
                 code="not_a_number",
                 row=row,
                 column=self.name,

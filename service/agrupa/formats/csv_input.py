@@ -158,7 +158,7 @@ def read_csv(data: Any, options: ReadingOptions) -> RawTable:
     delimiter = "\t" if len(delimiter) > 1 else delimiter
     head, starts = _head(text, delimiter)
     check_width(max(map(len, head), default=0))
-    names, first = find_layout(head, options.header)
+    names, first = find_layout(head, options.header, options.title_rows)
     if first == len(head):
         raise TableError(
             "The file has a header but no rows. If that is data, set `header` to false.", option="header"

@@ -32,12 +32,27 @@ def _has_numbers(row: Row) -> bool:
     return any(map(looks_numeric, filled(row)))
 
 
+def _is_sentence_above_header(rows: Sequence[Row]) -> bool:
+    """A title can be as wide as its table, if that has one column or the title holds the delimiter."""
+    if len(rows) < 3 or _has_numbers(rows[1]) or not _has_numbers(rows[2]):
+        return False
+    title, names = filled(rows[0]), filled(rows[1])
+    is_wordy = len(" ".join(title).split()) >= 2 * len(title) + 1
+    return (
+        is_wordy
+        and len(names) == len(filled(rows[2]))
+        and all(name.lower() not in NOT_AVAILABLE for name in names)
+    )
+
+
 def _title_rows(head: Sequence[Row]) -> int:
     counts = [len(filled(row)) for row in head]
     width = max(counts)
     left = min(next(i for i, cell in enumerate(row) if cell.strip()) for row in head[len(head) // 2 :])
     for place, row in enumerate(head[:-1]):
         names_all_but_index = counts[place] == width - 1 and len(row) > left and not row[left].strip()
+        if _is_sentence_above_header(head[place : place + 3]):
+            continue
         if counts[place] == width or names_all_but_index:
             return place
         is_lone_text = counts[place] == 1 and not _has_numbers(row)
@@ -89,14 +104,14 @@ def _is_header(row: Row, below: Sequence[Row]) -> bool:
     return False
 
 
-def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
+def find_layout(head: Sequence[Row], header: bool | None, title_rows: int | None) -> Layout:
     """`head` holds the first rows that are not empty."""
     if not head:
         raise TableError("The file has no rows.", option="data")
-    top = _title_rows(head) if header is None or isinstance(header, bool) else header
+    top = _title_rows(head) if title_rows is None else title_rows
     if top >= len(head):
-        raise TableError(f"`header` must be below {len(head)}.", option="header")
-    if top:
+        raise TableError(f"`title_rows` must be below {len(head)}.", option="title_rows")
+    if top and title_rows is None:
         warn(
             "title_skipped", f"{top} row(s) above the table were skipped, from {quoted(filled(head[0])[0])}."
         )

@@ -113,6 +113,11 @@ def _first_keys(text: Bytes, at: int, width: int) -> bytes:
     return b"".join(islice((piece[1] for piece in pieces if piece[2]), width))
 
 
+def keep_their_digits(numbers: Any) -> bool:
+    """Beyond this, a 64-bit integer, which may be an id, is rounded as a float."""
+    return bool(max(numbers.max(initial=0), -numbers.min(initial=0)) < 2**53)
+
+
 def _parsed(buffer: ByteBuffer, end: int) -> Any:
     buffer[0], buffer[max(end - 1, 1)] = _OPEN_LIST, _CLOSE_LIST
     return simdjson.Parser().parse(buffer[: max(end, 2)].data)
@@ -150,8 +155,7 @@ def sorted_columns(data: Any, member: int, value: Any) -> list[Cells] | None:
         return None
     values = np.frombuffer(_parsed(numbers, ends[0]).as_buffer(of_type="d")) if ends[0] > 1 else np.zeros(0)
     words = pa.array(_parsed(texts, ends[1]).as_list(), pa.string())
-    # Whole numbers this large have lost digits as floats, and may be ids.
-    if max(values.max(initial=0), -values.min(initial=0)) >= 2**53:
+    if not keep_their_digits(values):
         return None
     grid = kinds.reshape(lines, width)
     if by_column or is_flat:

@@ -10,7 +10,7 @@ import simdjson
 from agrupa import runtime
 from agrupa.compute.jit import Matrix
 from agrupa.errors import OptionError, TableError, TooLargeError, UnreadableError
-from agrupa.formats.json_cells import sorted_columns
+from agrupa.formats.json_cells import keep_their_digits, sorted_columns
 from agrupa.formats.raw import Cells, RawTable, cells_of, check_width, from_matrix
 
 MAX_NESTING = 32
@@ -134,12 +134,7 @@ def _read_plain(value: Any) -> RawTable | None:
     if not isinstance(value[0], simdjson.Array):
         return None if (column := _flat_numbers(value)) is None else RawTable(None, [column])
     width, numbers = len(value[0]), _numbers(value)
-    if (
-        numbers is None
-        or not width
-        or numbers.size != len(value) * width
-        or np.abs(numbers[:width]).max() >= 2**53
-    ):
+    if numbers is None or not width or numbers.size != len(value) * width:
         return None
     try:
         return from_matrix(numbers.reshape(-1, width)) if set(map(len, value)) == {width} else None
@@ -155,17 +150,8 @@ def _plain_column(value: Any) -> Cells | None:
 
 
 def _flat_numbers(value: Any) -> Any:
-    numbers = (
-        _numbers(value)
-        if isinstance(value, simdjson.Array) and len(value) and not isinstance(value[0], _Lists)
-        else None
-    )
-    # Whole numbers this large have lost digits as floats, and may be ids.
-    return (
-        numbers
-        if numbers is not None and len(numbers) == len(value) and np.abs(numbers).max() < 2**53
-        else None
-    )
+    numbers = _numbers(value)
+    return None if numbers is None or isinstance(value[0], _Lists) or len(numbers) != len(value) else numbers
 
 
 def _numbers(value: Any) -> Any:
@@ -173,9 +159,10 @@ def _numbers(value: Any) -> Any:
     if not isinstance(value, simdjson.Array) or not len(value):
         return None
     try:
-        return np.frombuffer(value.as_buffer(of_type="d"))
+        numbers = np.frombuffer(value.as_buffer(of_type="d"))
     except (TypeError, ValueError, RuntimeError):
         return None
+    return numbers if keep_their_digits(numbers) else None
 
 
 def read_list(value: Any, name: str) -> Cells:

@@ -24,9 +24,9 @@ def query_as_json(query: list[tuple[str, str]], model: type[BaseModel]) -> bytes
     members = []
     for name, text in query:
         if not (text.lstrip()[:1] in ("[", "{") and len(text) > 1) and text not in ("true", "false", "null"):
-            is_count = name == "header" and text.isascii() and text.isdigit() and text not in ("0", "1")
-            value = [part for part in text.split(",") if part] if _takes_list(model, name) else text
-            text = text.lstrip("0") or "0" if is_count else json.dumps(value)
+            text = json.dumps(
+                [part for part in text.split(",") if part] if _takes_list(model, name) else text
+            )
         else:
             try:
                 json.loads(text)

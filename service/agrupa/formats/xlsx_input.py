@@ -74,7 +74,9 @@ def read_xlsx(data: Any, options: ReadingOptions) -> RawTable:
         raise UnreadableError(
             "The body is not an xlsx workbook. Save it as .xlsx, with no password."
         ) from None
-    names, first = find_layout([list(map(as_text, row)) for row in rows[:HEAD_ROWS]], options.header)
+    names, first = find_layout(
+        [list(map(as_text, row)) for row in rows[:HEAD_ROWS]], options.header, options.title_rows
+    )
     if first == len(rows):
         raise TableError("The sheet has a header but no rows.", option="sheet")
     blank_to_none: dict[Any, None] = {"": None}

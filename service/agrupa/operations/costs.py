@@ -8,8 +8,8 @@ from agrupa.compute.distances.formulas import PRECOMPUTED
 from agrupa.compute.distances.space import Space, pair_work
 from agrupa.compute.hierarchy.lazy_rows import stored_rows
 from agrupa.compute.hierarchy.linkages import GEOMETRIC, LINKAGES
-from agrupa.compute.partition.lloyd import row_work
 from agrupa.compute.partition.medoids import EXACT_ROWS
+from agrupa.compute.partition.nearest_centres import row_work
 from agrupa.compute.partition.product_filter import pays
 from agrupa.compute.selection.evidence import REFERENCES
 from agrupa.compute.selection.methods import Method

@@ -1,11 +1,13 @@
 """Loading the operations, which compiles every kernel that is not in the cache yet."""
 
 import io
+import os
 from collections.abc import Callable
 from typing import Any
 
 from agrupa.compute.jit import compiling
 from agrupa.runtime import Job
+from agrupa.settings import Settings
 
 _REHEARSAL = b"name,x,y\na,1,2.5\nb,2,3.5\nc,8,9\nd,9,7\n"
 
@@ -16,6 +18,8 @@ class _Discard(io.BytesIO):
 
 
 def load(announce_compiling: Callable[[], None]) -> Callable[..., Any]:
+    # Matplotlib keeps a font list, and the cache folder may be the only writable one.
+    os.environ.setdefault("MPLCONFIGDIR", str(Settings().cache_dir / "matplotlib"))
     with compiling(announce_compiling):
         from agrupa.operations.serving import handle
     # Libraries finish setting themselves up on first use, which no caller should wait for.

@@ -1,7 +1,7 @@
 from typing import Literal
 
 from agrupa.schemas.anova import AnovaTables
-from agrupa.schemas.clustering import ClusterCount, ClusteringAnswer, ClusteringOptions, Extra
+from agrupa.schemas.clustering import Auto, ClusterCount, ClusteringAnswer, ClusteringOptions, Extra
 from agrupa.schemas.hierarchical import Linkage
 from agrupa.schemas.table import Answer, Scale
 
@@ -13,7 +13,7 @@ class AnalyzeRequest(ClusteringOptions):
     """`auto` is k-means, with categories coded and weighted; or k-medoids, for a measure that k-means cannot use."""
     linkage: Linkage | None = None
     """Implies `method` hierarchical."""
-    k: ClusterCount | Literal["auto"] = "auto"
+    k: ClusterCount | Auto = "auto"
     """The number of clusters. `auto` chooses it, and gives 1 if the table has no groups."""
     scale: Scale = "zscore"
     missing: Literal["auto", "error", "drop", "mean"] = "auto"  # type: ignore[assignment]

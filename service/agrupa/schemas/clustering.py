@@ -2,18 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from agrupa.schemas.model import Model
 from agrupa.schemas.quality import QualityAnswer, QualityOptions
 from agrupa.schemas.table import Answer, Label
 
 ClusterCount = Annotated[int, Field(ge=1, lt=2**31)]
+# Client generators mishandle a `const` inside a union.
+Auto = Annotated[Literal["auto"], WithJsonSchema({"type": "string", "enum": ["auto"]})]
 Extra = Literal["scaled", "stability", "profiles"]
 
 
 class ClusteringOptions(QualityOptions):
-    k: ClusterCount | Literal["auto"] | None = None
+    k: ClusterCount | Auto | None = None
     """The number of clusters. `auto` chooses it, and gives 1 if the table has no groups."""
     k_range: list[ClusterCount] | None = Field(default=None, min_length=2, max_length=2)
     """[low, high] for `auto`; by default 1 to 10, and at most 100."""

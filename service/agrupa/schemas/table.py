@@ -52,8 +52,10 @@ class ReadingOptions(Options):
     """Row names."""
     id_column: str | None = None
     """The column that holds the row names. By default, the first one that looks like it."""
-    header: bool | RowNumber | None = None
-    """Files: whether there is a header, or how many rows, empty ones aside, stand above it."""
+    header: bool | None = None
+    """Files: whether the table's first row names the columns."""
+    title_rows: RowNumber | None = None
+    """Files: how many rows stand above the table, not counting empty ones."""
     delimiter: str | None = Field(default=None, pattern=r"^([\t -!#-~]|\\t|tab)$")
     """CSV: the character between cells."""
     decimal: Literal[".", ","] | None = None

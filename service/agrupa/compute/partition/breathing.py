@@ -8,17 +8,15 @@ from agrupa.compute.hierarchy.centres import merge_centres
 from agrupa.compute.hierarchy.linkages import WARD
 from agrupa.compute.hierarchy.tree import Tree, by_height
 from agrupa.compute.jit import Cube, Indices, Matrix, Vector
-from agrupa.compute.partition.lloyd import (
-    iterate,
-    nearest_centres,
-    start_run,
-)
+from agrupa.compute.partition.lloyd import iterate, start_run
+from agrupa.compute.partition.nearest_centres import nearest_centres
 from agrupa.compute.partition.seeds import greedy_seeds, squares_space
 from agrupa.compute.partition.splits import best_splits
 from agrupa.runtime import stage
 
-# No swap of centres can pay once the best split gains less than this share of the cheapest removal.
-_HOPELESS = 0.2
+# What the best split gains, as a share of the cheapest removal, below which a swap of centres seldom pays,
+# and never does.
+_UNLIKELY, _HOPELESS = 0.6, 0.2
 
 
 class _Rough(NamedTuple):
@@ -79,20 +77,21 @@ def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator)
     Merging never makes things worse, and removing explores more, so each failure switches between them.
     """
     k, best = len(centres), _roughly(rows, centres, 20)
-    first_depth = depth
+    first_depth, merges = depth, True
     while depth > 0 and best.wcss > 0:
         with stage("search", 1 - depth / first_depth):
-            merges = (first_depth - depth) % 2 == 0
-            most = min(len(rows) - k, k if merges else depth)
             splits = best_splits(rows, best.labels, best.first, best.centres, rng)
             if splits[0].max() < _HOPELESS * best.utility.min():
                 break
+            depth = min(depth, 2) if splits[0].max() < _UNLIKELY * best.utility.min() else depth
+            most = min(len(rows) - k, k if merges else depth)
             state = _roughly(rows, _breathe_in(best, splits, depth, most), 6)
             sizes = np.bincount(state.labels, minlength=len(state.centres)).astype(float) + 1e-9
             centres = merged_down(state.centres, sizes, k) if merges else _breathe_out(state, k)
             del state
             state = _roughly(rows, centres, 15)
-        depth -= state.wcss > best.wcss * (1 - 0.004 / max(k, 20))
+        if state.wcss > best.wcss * (1 - 0.004 / max(k, 20)):
+            depth, merges = depth - 1, not merges
         best = min(best, state, key=lambda rough: rough.wcss)
         del state
     return best.centres

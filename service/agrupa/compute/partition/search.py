@@ -8,13 +8,8 @@ from agrupa.compute.distances.formulas import SQUARES
 from agrupa.compute.distances.space import Space
 from agrupa.compute.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.compute.partition.breathing import breathe
-from agrupa.compute.partition.lloyd import (
-    Run,
-    advance,
-    measure_block,
-    restart,
-    start_run,
-)
+from agrupa.compute.partition.lloyd import Run, advance, restart, start_run
+from agrupa.compute.partition.nearest_centres import measure_block
 from agrupa.compute.partition.seeds import TRIALS, choose_greedily, draw, greedy_seeds, squares_space
 from agrupa.compute.simd import padded
 from agrupa.compute.table.duplicates import count_distinct

@@ -1,7 +1,7 @@
 """What splitting each cluster in two would gain.
 
 Splitting the clusters with the largest error, as plain breathing does, misses a small group that sits in a
-large one's cluster. So each cluster is tried twice: from its farthest row, and straight through its middle.
+large one's cluster. So each cluster is also cut near its farthest row, not only through its middle.
 """
 
 import numpy as np
@@ -72,7 +72,11 @@ def _split(
         farthest = members[0]
         for member in members:
             farthest = member if costs[member] > costs[farthest] else farthest
-        for seed, reach in ((farthest, 0.35), (members[int(chances[cluster] * len(members))], 0.0)):
+        for seed, reach in (
+            (farthest, 0.35),
+            (farthest, 0.65),
+            (members[int(chances[cluster] * len(members))], 0.0),
+        ):
             gain = _two_means(rows, members, centre, seed, reach, work)
             if gain > gains[cluster]:
                 gains[cluster] = gain

@@ -9,8 +9,9 @@ from agrupa.compute.distances.space import Space
 from agrupa.compute.hierarchy.build import build_tree
 from agrupa.compute.jit import Indices, Matrix
 from agrupa.compute.partition.breathing import breathe, grown
-from agrupa.compute.partition.lloyd import lloyd, nearest_centres
+from agrupa.compute.partition.lloyd import lloyd
 from agrupa.compute.partition.medoids import find_medoids
+from agrupa.compute.partition.nearest_centres import nearest_centres
 from agrupa.compute.partition.search import SMALL_TABLE, best_of_restarts
 from agrupa.compute.table.duplicates import count_distinct
 

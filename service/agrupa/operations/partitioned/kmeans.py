@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from agrupa.compute.jit import Indices, Matrix
 from agrupa.compute.partition.breathing import merged_down
-from agrupa.compute.partition.lloyd import cluster_totals, move_centres, nearest_centres
+from agrupa.compute.partition.lloyd import cluster_totals, move_centres
+from agrupa.compute.partition.nearest_centres import nearest_centres
 from agrupa.compute.partition.seeds import spread_seeds, squares_space
 from agrupa.compute.statistics.moments import group_moments
 from agrupa.compute.table.duplicates import count_distinct
