@@ -158,6 +158,8 @@ def main(loader: str, channel: int, shared: int, most_threads: int, free_memory:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    # When cores or memory run short, the serving process comes first.
+    os.nice(5)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("500")
     link = _Link(socket.socket(fileno=channel), protocol.Shared(shared), most_threads, free_memory)

@@ -49,6 +49,13 @@ def _breathe_in(state: _Rough, splits: tuple[Vector, Cube], least: int, most: in
     return np.vstack([centres, halves[chosen, 1]])
 
 
+def _farthest_rows(state: _Rough, count: int) -> Indices:
+    """The rows that are farthest from their centres, each from another cluster."""
+    far = np.flatnonzero(state.first >= state.first.max() / 3)
+    far = far[np.argsort(-state.first[far], kind="stable")]
+    return far[np.sort(np.unique(state.labels[far], return_index=True)[1])[:count]]
+
+
 def _breathe_out(state: _Rough, k: int) -> Matrix:
     """Remove the centres that would be missed least, sparing each one's nearest neighbour."""
     centres, utility = state.centres, state.utility.copy()
@@ -84,8 +91,10 @@ def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator)
             if splits[0].max() < _HOPELESS * best.utility.min():
                 break
             depth = min(depth, 2) if splits[0].max() < _UNLIKELY * best.utility.min() else depth
-            most = min(len(rows) - k, k if merges else depth)
-            state = _roughly(rows, _breathe_in(best, splits, depth, most), 6)
+            more = _breathe_in(best, splits, depth, k if merges else depth)
+            # No split finds a small group that straddles two clusters, but its rows are among the farthest.
+            more = np.vstack([more, rows[_farthest_rows(best, 3)]])
+            state = _roughly(rows, more[: len(rows)], 6)
             sizes = np.bincount(state.labels, minlength=len(state.centres)).astype(float) + 1e-9
             centres = merged_down(state.centres, sizes, k) if merges else _breathe_out(state, k)
             del state

@@ -74,7 +74,6 @@ def _split(
             farthest = member if costs[member] > costs[farthest] else farthest
         for seed, reach in (
             (farthest, 0.35),
-            (farthest, 0.65),
             (members[int(chances[cluster] * len(members))], 0.0),
         ):
             gain = _two_means(rows, members, centre, seed, reach, work)
