@@ -144,3 +144,11 @@ def test_the_default_search_finds_small_groups_beside_large_ones(service, rng, c
         KMeans(k, init=[rows[labels == c].mean(axis=0) for c in range(k)], n_init=1, tol=0).fit(rows).inertia_
     )
     assert service.file(f"kmeans?k={k}&quality=[]", arrow_bytes(rows), ARROW)["wcss"] <= 1.001 * best
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_fringe_of_one_hump_is_no_cluster_but_a_small_far_group_is(service, seed):
+    rows = np.random.default_rng(seed).normal(size=(1000, 3))
+    assert service("hierarchical", data=rows, k="auto", metric="gower")["k"] == 1
+    rows[:30] += 6
+    assert sorted(service("kmeans", data=rows, k="auto")["sizes"]) == [30, 970]

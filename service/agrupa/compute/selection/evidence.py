@@ -24,6 +24,7 @@ _CLEAR_SEPARATION = 1.83
 _CLEAR_FOR_CHAINS = 2.7
 _STANDARD_ERRORS = 4.0
 _UNSEPARATED = 1.3
+_BALANCED = 4
 # For boxes, and for humps, which fit a real skew only roughly.
 _SMALLEST_GAPS = np.array([[0.01], [0.05]])
 
@@ -51,9 +52,11 @@ def wcss_and_separation(points: Matrix, labels: Indices) -> tuple[float, float]:
     squares = np.square(means[:, None] - means).sum(axis=2)
     # In many dimensions the means of small clusters lie apart by chance, and that part does not count.
     chance = moments.variance.sum(axis=1) / np.maximum(sizes[:, 0], 1)
-    ratios = np.maximum(squares - chance - chance[:, None], 0) / np.maximum(
-        spreads + spreads.T, 1e-3 * squares + 1e-300
-    )
+    # A large cluster's own tail reaches far enough to supply a much smaller one.
+    outnumbering = np.maximum(sizes / np.maximum(sizes.T, 1), _BALANCED)
+    tails = spreads * (np.sqrt(2 * np.log(outnumbering)) - np.sqrt(2 * np.log(_BALANCED)))
+    apart = np.maximum(squares - chance - chance[:, None] - tails - tails.T, 0)
+    ratios = apart / np.maximum(spreads + spreads.T, 1e-3 * squares + 1e-300)
     np.fill_diagonal(ratios, np.inf)
     separation = 0 if len(tiny_clusters(labels)) else ratios.min()
     return float(moments.squares.sum()), float(np.clip(separation, _UNSEPARATED, 1e3))
