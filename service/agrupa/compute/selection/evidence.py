@@ -44,7 +44,9 @@ def _sum_projections(points: Matrix, labels: Indices, means: Matrix, out: Matrix
 
 
 def wcss_and_separation(points: Matrix, labels: Indices) -> tuple[float, float]:
-    k = int(labels.max()) + 1
+    # Fourth powers follow, so scale first; by a power of two, which changes no digit.
+    k, unit = int(labels.max()) + 1, 2.0 ** int(np.frexp(np.abs(points).max())[1])
+    points = points / unit
     moments, sums = group_moments(points, labels, k), np.zeros((k, k))
     means, sizes = moments.anchor + moments.offset, moments.size[:, :1]
     _sum_projections(points, labels, means, sums)
@@ -59,7 +61,7 @@ def wcss_and_separation(points: Matrix, labels: Indices) -> tuple[float, float]:
     ratios = apart / np.maximum(spreads + spreads.T, 1e-3 * squares + 1e-300)
     np.fill_diagonal(ratios, np.inf)
     separation = 0 if len(tiny_clusters(labels)) else ratios.min()
-    return float(moments.squares.sum()), float(np.clip(separation, _UNSEPARATED, 1e3))
+    return float(moments.squares.sum()) * unit**2, float(np.clip(separation, _UNSEPARATED, 1e3))
 
 
 @dataclass(frozen=True)
