@@ -241,3 +241,45 @@ def test_workers_end_when_the_server_is_killed():
         workers = server.workers
         server.process.kill()
         wait_until(lambda: all(map(has_ended, workers)), 2)
+
+
+def _bits(shape):
+    return RNG.integers(2, size=shape)
+
+
+HUNGRY = {
+    "0/1 JSON": lambda: (
+        "/kmeans?k=2&max_iter=2",
+        json.dumps({"data": _bits((100_000, 60)).tolist()}, separators=",:"),
+        JSON,
+    ),
+    "0/1 JSON with nulls": lambda: (
+        "/kmeans?init_rows=0,1&max_iter=2&missing=mean",
+        json.dumps(
+            {"data": [[None, *row] for row in _bits((50_000, 60)).tolist()] + [[1] * 61]}, separators=",:"
+        ),
+        JSON,
+    ),
+    "0/1 CSV": lambda: (
+        "/kmeans?k=2&max_iter=2",
+        "\n".join(",".join(map(str, row)) for row in _bits((100_000, 60)).tolist()),
+        {"Content-Type": "text/csv"},
+    ),
+    "Ward": lambda: ("/hierarchical?k=3", arrow_bytes(RNG.random((300_000, 3))), {}),
+    "square Arrow matrix": lambda: ("/distances", arrow_bytes(RNG.random((3_000, 3))), {"Accept": ARROW}),
+    "one-hot": lambda: (
+        "/kmeans?k=2&encode=onehot&max_iter=2",
+        arrow_bytes({"c": RNG.integers(300, size=30_000).astype(str).astype(object) + "a"}),
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("job", HUNGRY)
+def test_estimates_are_never_below_the_peak(server, job):
+    path, body, headers = HUNGRY[job]()
+    name = f"peak-{len(body)}"
+    with server.watching_memory() as peak:
+        assert post(server, path, body, **headers, **{"X-Request-ID": name}).is_success
+        wait_until(lambda: name in server.log)
+        assert peak() <= server.requests_logged[-1]["memory_claimed"]

@@ -63,6 +63,9 @@ def _list_count(value: Any, is_cell: bool = False) -> int:
 
 
 def parse_document(data: Any, what: str) -> Any:
+    if len(data) > _LARGE_TEXT:
+        # Short cells, such as 0 and 1, take far more memory than the size of their text suggests.
+        runtime.claim_more(max(48 * _count(data, b",") - 5 * len(data), 0), 0, "Send an Arrow stream.")
     try:
         return simdjson.Parser().parse(data)
     except (ValueError, RuntimeError):
