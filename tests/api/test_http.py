@@ -145,6 +145,8 @@ def test_log_has_request_ids_and_no_user_data(client, server):
     headers = {"Content-Type": "text/csv", "X-Request-ID": "trace-42"}
     response = client.post("/kmeans?k=2&id_column=Zebulon", content="pay\n1\nZebulon\n3\n", headers=headers)
     client.get("/Zebulon")
+    client.post("/kmeans?k=1", content=b"a\n\x81\xff\n", headers={"Content-Type": "text/csv"})
+    assert all(line.startswith("{") for line in server.log.splitlines())
     wait_until(lambda: "trace-42" in server.log)
     assert response.headers["X-Request-ID"] == "trace-42"
     assert "Zebulon" not in server.log + client.get("/metrics").text

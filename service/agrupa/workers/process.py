@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import logging
 import os
 import pickle
 import signal
@@ -158,6 +159,8 @@ def main(loader: str, channel: int, shared: int, most_threads: int, free_memory:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    # Libraries' own log lines are not JSON, and could quote the caller's data.
+    logging.disable()
     # When cores or memory run short, the serving process comes first.
     os.nice(5)
     with suppress(OSError):
