@@ -14,8 +14,8 @@ from agrupa.settings import Settings
 def _serve(settings: Settings) -> None:
     import uvicorn
 
-    from agrupa.api.app import create_app
-    from agrupa.api.observing import JsonLines
+    from agrupa.server.app import create_app
+    from agrupa.server.observing import JsonLines
 
     try:
         settings.cache_dir.mkdir(parents=True, exist_ok=True)
@@ -41,7 +41,7 @@ def _serve(settings: Settings) -> None:
 
 
 def _print_openapi(settings: Settings) -> None:
-    from agrupa.api.app import create_app
+    from agrupa.server.app import create_app
 
     print(json.dumps(create_app(settings).openapi(), indent=1))
 

@@ -1,1 +1,1 @@
-"""One function per endpoint: options and a table in, a result out."""
+"""One job from start to end, for any shell: load the kernels, read the request, analyse, write the response."""

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from agrupa.compute.jit import compiling
+from agrupa.kernels.jit import compiling
 from agrupa.runtime import Job
 from agrupa.settings import Settings
 
@@ -21,7 +21,7 @@ def load(announce_compiling: Callable[[], None]) -> Callable[..., Any]:
     # Matplotlib keeps a font list, and the cache folder may be the only writable one.
     os.environ.setdefault("MPLCONFIGDIR", str(Settings().cache_dir / "matplotlib"))
     with compiling(announce_compiling):
-        from agrupa.operations.serving import handle
+        from agrupa.operations.job import handle
     # Libraries finish setting themselves up on first use, which no caller should wait for.
     handle(Job("kmeans", "text/csv", query=[("k", "2")]), lambda: _REHEARSAL, _Discard())
     return handle

@@ -1,1 +1,0 @@
-"""How many clusters there are, and whether they are real."""

@@ -1,0 +1,1 @@
+"""Judging clusters: how many, how real, how good, and what sets them apart."""

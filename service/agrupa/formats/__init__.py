@@ -1,1 +1,0 @@
-"""Bytes to tables, and results to bytes."""

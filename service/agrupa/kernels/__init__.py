@@ -1,0 +1,1 @@
+"""The numerical algorithms: arrays in, arrays out, with no messages and no policy."""

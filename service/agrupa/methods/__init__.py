@@ -1,0 +1,1 @@
+"""One module for each clustering method, and their registry."""

@@ -1,0 +1,163 @@
+"""The catalogue of measures: which kernel each uses, and how its rows are prepared for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agrupa.errors import OptionError, warn
+from agrupa.kernels.distances import formulas as f
+from agrupa.kernels.jit import Matrix, Vector
+
+# As in R's qr(): a direction with less than this share of the largest spread counts as absent.
+RANK_TOLERANCE = 1e-7
+
+
+class Inputs(NamedTuple):
+    """What a transform may depend on. `scatter` gives R with RᵀR the sample covariance."""
+
+    weights: Vector
+    p: float
+    weight_matrix: Any
+    scatter: Callable[[], Matrix]
+
+
+def _root_weights(inputs: Inputs) -> Vector:
+    return np.sqrt(inputs.weights)
+
+
+def _weights(inputs: Inputs) -> Vector:
+    return inputs.weights
+
+
+def _unchanged(inputs: Inputs) -> Vector:
+    return np.ones_like(inputs.weights)
+
+
+def _mean_weights(inputs: Inputs) -> Vector:
+    return np.sqrt(inputs.weights / len(inputs.weights))
+
+
+def _minkowski_weights(inputs: Inputs) -> Vector:
+    return np.where(inputs.weights > 0, inputs.weights ** (1 / inputs.p), 0)
+
+
+def _root_of_weight_matrix(inputs: Inputs) -> Matrix:
+    def refusal(need: str) -> OptionError:
+        return OptionError(f"`weight_matrix` must {need}.", option="weight_matrix")
+
+    width = len(inputs.weights)
+    if inputs.weight_matrix is None:
+        if (inputs.weights == 1).all():
+            raise refusal("be given for weighted_euclidean, unless the columns have a `weight`")
+        return _root_weights(inputs)
+    lengths = {len(row) for row in inputs.weight_matrix if isinstance(row, list)}
+    if lengths | {len(inputs.weight_matrix)} != {width}:
+        raise refusal(f"have {width} numbers, or {width} rows of {width}: one for each feature")
+    matrix = np.array(inputs.weight_matrix, float)
+    diagonal = matrix if matrix.ndim == 1 else np.diag(matrix)
+    if (diagonal < 0).any():
+        raise refusal("be positive semi-definite, but has a negative weight")
+    if matrix.ndim == 1:
+        return np.asarray(np.sqrt(matrix * inputs.weights))
+    # On the scale of correlations, so that small weights are not lost beside large ones.
+    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    unit = matrix / scale / scale[:, None]
+    if not np.allclose(unit, unit.T, rtol=1e-9, atol=1e-9):
+        raise refusal("be symmetric")
+    values, vectors = np.linalg.eigh((unit + unit.T) / 2)
+    if values[0] < -1e-9 * max(values[-1], 1):
+        raise refusal("be positive semi-definite, but has a negative eigenvalue")
+    roots = np.sqrt(np.where(values > 1e-15 * width * values[-1], values, 0))
+    return np.asarray((scale * _root_weights(inputs))[:, None] * vectors * roots)
+
+
+def triangular_root(rows: Matrix) -> Matrix:
+    """R with RᵀR = rowsᵀ·rows, by QR: forming that product would lose half the digits."""
+    return np.asarray(np.linalg.qr(rows, "r"))
+
+
+def whitening(scatter: Matrix) -> Matrix:
+    """T such that TTᵀ inverts scatterᵀ·scatter where it can. Rank is judged on standardised columns."""
+    spread = np.linalg.norm(scatter, axis=0)
+    shrink = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    _, values, directions = np.linalg.svd(scatter * shrink, full_matrices=False)
+    kept = values > RANK_TOLERANCE * values[0]
+    # An axis's sign is arbitrary; fixing it makes the result the same however the scatter was added up.
+    signs = np.sign(directions[np.arange(len(values)), np.abs(directions).argmax(axis=1)])
+    return np.asarray(shrink[:, None] * directions[kept].T / (signs * values)[kept])
+
+
+def _mahalanobis(inputs: Inputs) -> Matrix:
+    if not np.isin(inputs.weights, (0, 1)).all():
+        raise OptionError(
+            "Mahalanobis distance cancels a column's `weight`. Leave it out, or use weighted_euclidean.",
+            option="columns",
+        )
+    transform = whitening(inputs.scatter() * inputs.weights)
+    if transform.shape[1] < inputs.weights.sum():
+        warn(
+            "singular_covariance",
+            f"The covariance matrix has rank {transform.shape[1]} for {inputs.weights.sum():.0f} columns, "
+            "so its pseudo-inverse was used.",
+        )
+    return transform if transform.size else np.zeros_like(inputs.weights)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`transform` gives a factor for each column, or a matrix to multiply the rows by.
+
+    Only measures that are `shift_free` may have their rows centred first, which saves digits.
+    """
+
+    kind: int
+    transform: Callable[[Inputs], Matrix] = _unchanged
+    shift_free: bool = False
+
+    @property
+    def is_euclidean(self) -> bool:
+        return self.kind in (f.EUCLIDEAN, f.SQUARES)
+
+    @property
+    def is_binary(self) -> bool:
+        return self.kind in f.BINARY_KINDS
+
+    @property
+    def is_numeric(self) -> bool:
+        return not self.is_binary and self.kind != f.GOWER
+
+    @property
+    def has_own_similarity(self) -> bool:
+        """Whether the similarity is simply 1 − distance."""
+        return not self.is_numeric or self.kind == f.HALF_SQUARES
+
+
+MEASURES = {
+    "euclidean": Measure(f.EUCLIDEAN, _root_weights, shift_free=True),
+    "sqeuclidean": Measure(f.SQUARES, _root_weights, shift_free=True),
+    "mean_euclidean": Measure(f.EUCLIDEAN, _mean_weights, shift_free=True),
+    "weighted_euclidean": Measure(f.EUCLIDEAN, _root_of_weight_matrix, shift_free=True),
+    "mahalanobis": Measure(f.EUCLIDEAN, _mahalanobis, shift_free=True),
+    "minkowski": Measure(f.MINKOWSKI, _minkowski_weights, shift_free=True),
+    "manhattan": Measure(f.MANHATTAN, _weights, shift_free=True),
+    "chebyshev": Measure(f.CHEBYSHEV, _weights, shift_free=True),
+    "canberra": Measure(f.CANBERRA),
+    "correlation": Measure(f.HALF_SQUARES, _root_weights),
+    "cosine": Measure(f.HALF_SQUARES, _root_weights),
+    "braycurtis": Measure(f.BRAY_CURTIS, _weights),
+    "simple_matching": Measure(f.SIMPLE_MATCHING),
+    "russell_rao": Measure(f.RUSSELL_RAO),
+    "jaccard": Measure(f.JACCARD),
+    "dice": Measure(f.DICE),
+    "rogers_tanimoto": Measure(f.ROGERS_TANIMOTO),
+    "sokal_sneath": Measure(f.SOKAL_SNEATH),
+    "ochiai": Measure(f.OCHIAI),
+    "gower": Measure(f.GOWER),
+}
+
+
+def find_measure(metric: str, p: float) -> Measure:
+    simpler = {1: "manhattan", 2: "euclidean"}
+    return MEASURES[simpler.get(p, metric) if metric == "minkowski" else metric]  # type: ignore[call-overload]

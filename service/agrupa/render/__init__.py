@@ -1,0 +1,1 @@
+"""Typed results to JSON, CSV, Arrow, plots and the report."""

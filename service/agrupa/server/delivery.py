@@ -1,0 +1,143 @@
+"""Sending a worker's output to the client, as a plain response or as server-sent events."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import orjson
+from starlette.types import Message, Send
+
+from agrupa.errors import AgrupaError
+from agrupa.schemas import media
+from agrupa.server.problems import problem_response
+from agrupa.server.workers.admission import Ticket
+from agrupa.server.workers.protocol import SLOT_SIZE
+
+# How long, in all, a worker waits for its client. After that the rest is held here, in memory that the
+# job has claimed, so that a slow reader keeps no worker from others.
+_PATIENCE = 1.0
+_BACKLOG = 2
+
+
+class Delivery:
+    """Listens to a job, and queues what is to be sent."""
+
+    def __init__(self, send: Send, deadline: asyncio.Timeout, stall_timeout: float, ticket: Ticket) -> None:
+        self._send, self._deadline, self._stall_timeout = send, deadline, stall_timeout
+        self._ticket = ticket
+        self._began = asyncio.get_running_loop().time()
+        self._queue: asyncio.Queue[Message] = asyncio.Queue()
+        self._caught_up = asyncio.Event()
+        self._sender: asyncio.Task[None] | None = None
+        self._patience = _PATIENCE
+        self.has_started = False
+
+    @property
+    def seconds_allowed(self) -> float:
+        return (self._deadline.when() or 0) - self._began
+
+    def limit_time(self, seconds: float) -> None:
+        # The deadline refuses once the job is over, and then there is nothing left to stop.
+        with suppress(RuntimeError):
+            if seconds < self.seconds_allowed:
+                self._deadline.reschedule(self._began + seconds)
+
+    def progress(self, stage: str, fraction: float) -> None:
+        pass
+
+    def _open(self, headers: dict[str, str], status: int = 200) -> None:
+        raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+        self._queue.put_nowait({"type": "http.response.start", "status": status, "headers": raw})
+        self.has_started = True
+
+    def _put(self, data: bytes, more: bool = True) -> None:
+        self._queue.put_nowait({"type": "http.response.body", "body": data, "more_body": more})
+        if more and self._sender is None:
+            self._sender = asyncio.create_task(self._forward())
+
+    def whole(self, headers: dict[str, str], body: bytes) -> None:
+        self._open(headers | {"content-length": str(len(body)), "vary": "Accept, Accept-Encoding"})
+        self._put(body, more=False)
+
+    def start(self, headers: dict[str, str]) -> None:
+        self._open(headers | {"vary": "Accept, Accept-Encoding"})
+
+    async def chunk(self, data: bytes) -> None:
+        self._put(data)
+        if self._queue.qsize() > _BACKLOG and self._patience > 0:
+            self._caught_up.clear()
+            began = time.monotonic()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._patience):
+                    await self._caught_up.wait()
+            self._patience -= time.monotonic() - began
+        # A source's labels can be far more than the job has claimed.
+        while self._queue.qsize() > max(_BACKLOG, self._ticket.memory // SLOT_SIZE):
+            self._caught_up.clear()
+            await self._caught_up.wait()
+
+    def fail(self, error: AgrupaError) -> bool:
+        """Returns False if it is too late to say so: the connection must then break."""
+        if self.has_started:
+            return False
+        response = problem_response(error)
+        self._open(dict(response.headers), response.status_code)
+        self._put(bytes(response.body), more=False)
+        return True
+
+    async def _forward(self) -> None:
+        while True:
+            message = await self._queue.get()
+            try:
+                async with asyncio.timeout(self._stall_timeout):
+                    await self._send(message)
+            except TimeoutError:
+                self.limit_time(0)
+                return
+            if not message.get("more_body", True):
+                return
+            if self._queue.qsize() < _BACKLOG:
+                self._caught_up.set()
+
+    async def finish(self) -> None:
+        if self._sender:
+            self._put(b"", more=False)
+        await (self._sender or self._forward())
+
+    def abandon(self) -> None:
+        if self._sender:
+            self._sender.cancel()
+
+
+class EventDelivery(Delivery):
+    """`progress` events, then one `result` or `error`. What fails before the first event keeps its status."""
+
+    _is_inside_result = False
+
+    def _event(self, name: str, data: bytes) -> None:
+        if not self.has_started:
+            self._open({"content-type": media.EVENTS, "cache-control": "no-store", "x-accel-buffering": "no"})
+            self.progress("read", 1.0)
+        self._put(b"event: %s\ndata: %s" % (name.encode(), data))
+
+    def progress(self, stage: str, fraction: float) -> None:
+        if not self._is_inside_result:
+            self._event("progress", orjson.dumps({"stage": stage, "fraction": round(fraction, 4)}) + b"\n\n")
+
+    def whole(self, headers: dict[str, str], body: bytes) -> None:
+        self._event("result", body + b"\n\n")
+
+    def start(self, headers: dict[str, str]) -> None:
+        self._event("result", b"")
+        self._is_inside_result = True
+
+    def fail(self, error: AgrupaError) -> bool:
+        if not self.has_started or self._is_inside_result:
+            return super().fail(error)
+        self._event("error", bytes(problem_response(error).body) + b"\n\n")
+        return True
+
+    async def finish(self) -> None:
+        if self._is_inside_result:
+            self._put(b"\n\n")
+        await super().finish()

@@ -1,0 +1,112 @@
+"""The Dask runner. Dask schedules, retries, and recomputes what a lost worker held."""
+
+import logging
+import pickle
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any
+
+from agrupa import runtime
+from agrupa.errors import AgrupaError, UnavailableError, unforeseen
+from agrupa.tables.sources.runners import Runner, Task, passing_on, with_warnings
+
+_CONNECT_SECONDS = 3
+_SECONDS_WITHOUT_WORKERS = 15
+# Dask starts to spill at 60% of a worker's limit.
+_KEPT_SHARE = 0.35
+
+
+def _unavailable(reason: str) -> UnavailableError:
+    return UnavailableError(f"The Dask {reason}. Try again, or tell the operator.", code="dask_unavailable")
+
+
+def _run(pickled_task: bytes, item: Any) -> Any:
+    """The task stays pickled until here, so the scheduler needs no kernels.
+
+    Failures are returned, not raised: Dask would log them, with the caller's data.
+    """
+    try:
+        if isinstance(item, AgrupaError):
+            return item
+        return with_warnings(
+            pickle.loads(pickled_task), pickle.loads(item) if isinstance(item, bytes) else item[0]
+        )
+    except AgrupaError as error:
+        return error.with_traceback(None)
+    except Exception as error:
+        return unforeseen(error)
+
+
+class _DaskRunner:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self.workers = self._live_workers()
+
+    def _live_workers(self) -> list[dict[str, Any]]:
+        end = time.monotonic() + _SECONDS_WITHOUT_WORKERS
+        while not (workers := self.client.scheduler_info(n_workers=-1).get("workers")):
+            runtime.supervisor.checkpoint()
+            if self.client.status != "running":
+                raise _unavailable("scheduler was lost")
+            if time.monotonic() > end:
+                raise _unavailable("scheduler has no workers")
+            time.sleep(0.1)
+        return list(workers.values())
+
+    def _submit(self, task: Task, items: Sequence[Any]) -> list[Any]:
+        pickled = [item if hasattr(item, "key") else pickle.dumps(item) for item in items]
+        return list(self.client.map(_run, [pickle.dumps(task)] * len(items), pickled, pure=False))
+
+    def _result(self, future: Any) -> Any:
+        finished, waits = threading.Event(), 0
+        future.add_done_callback(lambda _: finished.set())
+        # Not result(timeout=…), which fails with an error of its own when the time runs out.
+        while not finished.wait(0.05):
+            runtime.supervisor.checkpoint()
+            if (waits := waits + 1) % 20 == 0:
+                self._live_workers()
+        outcome = future.result()
+        if isinstance(outcome, AgrupaError):
+            raise outcome
+        return passing_on(outcome)
+
+    def map(self, task: Task, items: Sequence[Any], stage: str) -> Iterator[Any]:
+        window, pending, submitted = 8 * sum(worker["nthreads"] for worker in self.workers), deque[Any](), 0
+        for done in range(len(items)):
+            if len(pending) <= window // 2 and submitted < len(items):
+                pending += self._submit(task, items[submitted : submitted + window])
+                submitted += window
+            runtime.progress(stage, done / len(items))
+            yield self._result(pending.popleft())
+
+    def keep(self, task: Task, items: Sequence[Any], size: int) -> Sequence[Any]:
+        room = sum(worker["memory_limit"] or 0 for worker in self.workers)
+        return self._submit(task, items) if size <= _KEPT_SHARE * room else items
+
+
+@contextmanager
+def dask_runner(address: str) -> Iterator[Runner]:
+    """Closing the client, or this process's death, cancels all of its tasks."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise _unavailable("extra, agrupa[dask], is not installed") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise _unavailable("scheduler is unreachable") from None
+    try:
+        yield _DaskRunner(client)
+    except KilledWorker:
+        raise _unavailable("workers kept dying on one partition") from None
+    except (Exception, CancelledError) as error:
+        if isinstance(error, OSError | CancelledError) or client.status != "running":
+            raise _unavailable("scheduler was lost") from None
+        raise
+    finally:
+        client.close(timeout=1)

@@ -1,0 +1,157 @@
+import json
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from agrupa.analyses.partitioned import survey
+from agrupa.tables.sources import output, partitions, runners
+from tests.support import ARROW, blobs, response_model
+
+NUMBERS = {"features": ["a", "b", "c"]}
+
+
+@pytest.fixture(autouse=True)
+def _small_parts(monkeypatch, root, tmp_path):
+    monkeypatch.setenv("AGRUPA_DATA_ROOT", str(root))
+    monkeypatch.setenv("AGRUPA_OUTPUT_ROOT", str(tmp_path))
+    monkeypatch.setattr(partitions, "BATCH_CELLS", 3_000)
+    monkeypatch.setattr(runners.LocalRunner, "KEPT_BYTES", 150_000)
+    monkeypatch.setattr(survey, "HEAD_ROWS", 500)
+
+
+@pytest.mark.parametrize("source", ["whole.parquet", "split/*.parquet"])
+@pytest.mark.parametrize(
+    ("endpoint", "options"),
+    [
+        (
+            "kmeans",
+            NUMBERS
+            | {"init_rows": [1, 2, 3, 4], "missing": "drop", "scale": "zscore", "include": ["profiles"]},
+        ),
+        ("kmeans", NUMBERS | {"init_rows": [1, 2, 3], "missing": "mean", "scale": "robust", "max_iter": 3}),
+        (
+            "kmeans",
+            NUMBERS | {"init_rows": [1, 2, 3], "missing": "mean", "metric": "mahalanobis", "tol": 0.001},
+        ),
+        ("kmeans", {"features": ["c"], "init": [[0], [900], [1000]], "quality": ["silhouette"]}),
+        ("kmeans", {"init_rows": [1, 2, 3], "missing": "drop", "scale": "range", "encode": "onehot"}),
+        ("anova", {"label_column": "group", "missing": "mean", "scale": "zscore"}),
+        ("anova", {"label_column": "colour", "missing": "drop"}),
+        ("validate", NUMBERS | {"label_column": "group", "missing": "drop"}),
+        ("validate", {"label_column": "group"}),
+        ("hierarchical", NUMBERS | {"missing": "drop", "k": 3}),
+    ],
+)
+def test_results_equal_those_in_memory(service, in_memory, assert_alike, source, endpoint, options):
+    answer = service(endpoint, source=source, **options)
+    response_model(endpoint).model_validate(answer, extra="forbid")
+    assert_alike(answer, in_memory(endpoint, **options))
+
+
+@pytest.mark.parametrize("missing", ["drop", "mean"])
+def test_labels_stream_back_or_are_written(service, in_memory, table, tmp_path, missing):
+    options = NUMBERS | {"init_rows": [1, 2, 3], "missing": missing}
+    expected = in_memory("kmeans", **options)
+    streamed = pa.ipc.open_stream(
+        service.raw("kmeans", service.body(source="split", **options), accept=ARROW)
+    ).read_all()
+    assert (streamed["id"], streamed["cluster"].to_pylist()) == (table["id"], expected["labels"])
+    assert json.loads(streamed.schema.metadata[b"agrupa"])["sizes"] == expected["sizes"]
+
+    request = {"source": "split", "model": expected["model"], "destination": "out/labels.parquet"}
+    assert service("assign", **request)["sizes"] == expected["sizes"]
+    assert pq.read_table(tmp_path / "out/labels.parquet")["cluster"].to_pylist() == expected["labels"]
+    assert service.refusal("assign", **request).code == "destination_exists"
+
+
+def test_a_failed_or_overtaken_write_changes_nothing(tmp_path):
+    def batches(then):
+        yield pa.record_batch({"cluster": [0]})
+        then()
+
+    with pytest.raises(ZeroDivisionError):
+        output.write_parquet("new/labels.parquet", batches(lambda: 1 / 0))
+    assert list(tmp_path.iterdir()) == []
+    with pytest.raises(Exception, match="exists already"):
+        output.write_parquet(
+            "labels.parquet", batches(lambda: (tmp_path / "labels.parquet").write_text("mine"))
+        )
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_auto_k_and_a_far_group_that_the_sample_misses(service, root):
+    rows, labels = blobs(400_000, 2, 3, spread=20)
+    pq.write_table(pa.table({"x": rows[:, 0], "y": rows[:, 1], "g": labels}), root / "three.parquet")
+    answer = service("kmeans", source="three.parquet", features=["x", "y"], k="auto")
+    assert (answer["k"], answer["labels"], "sampled" in service.warnings(answer)) == (3, None, True)
+    means = [
+        service("validate", source="three.parquet", label_column="g", seed=seed)["silhouette"]
+        for seed in (0, 1)
+    ]
+    assert 0 < abs(means[0]["mean"] - means[1]["mean"]) < 6 * means[0]["standard_error"] < 0.02
+    rows[777:779] += 1e5
+    pq.write_table(pa.table({"x": rows[:, 0], "y": rows[:, 1]}), root / "far.parquet")
+    assert sorted(service("kmeans", source="far.parquet", k=4)["sizes"]) == sorted(
+        [2, *np.bincount(np.delete(labels, [777, 778]))]
+    )
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "../x.parquet",
+        "a/../../x",
+        "/etc/*",
+        "file:///x",
+        "s3://b/x",
+        "zip::x",
+        "~/x",
+        "out/x.parquet",
+        "o*/x.parquet",
+    ],
+)
+def test_paths_stay_inside_their_roots(service, table, root, tmp_path_factory, tmp_path, path):
+    outside = tmp_path_factory.mktemp("outside")
+    pq.write_table(table, outside / "x.parquet")
+    for link in (root / "out", tmp_path / "out", tmp_path / "o*"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(outside)
+    assert service.refusal("kmeans", source=path, k=2).code in (
+        "path_outside_root",
+        *["no_such_source"] * path.startswith("o*"),
+    )
+    assert service.refusal("kmeans", source="split", k=2, destination=path).code == "path_outside_root"
+
+
+def test_sources_are_off_by_default(service, monkeypatch):
+    monkeypatch.delenv("AGRUPA_DATA_ROOT")
+    assert "AGRUPA_DATA_ROOT" in service.refusal("kmeans", source="split", k=2).detail
+
+
+def test_the_root_may_be_an_fsspec_location(service, monkeypatch, table):
+    with fsspec.open("memory://lake/t/0.parquet", "wb") as file:
+        pq.write_table(table, file)
+    monkeypatch.setenv("AGRUPA_DATA_ROOT", "memory://lake")
+    assert service("kmeans", source="t/*.parquet", features=["c"], k=2)["n"] == 6_000
+
+
+@pytest.mark.parametrize("fault", ["cut off", "garbled", "other columns", "other type", "gap"])
+def test_a_bad_file_is_named(service, root, fault):
+    (folder := root / fault).mkdir()
+    good = {"x": np.arange(5_000.0), "y": np.ones(5_000)}
+    changed = {
+        "other columns": {"z": good["x"]},
+        "other type": {"y": ["a"] * 5_000},
+        "gap": {"y": [1.0] * 4_999 + [None]},
+    }
+    pq.write_table(pa.table(good), folder / "a.parquet")
+    pq.write_table(pa.table(good | changed.get(fault, {})), bad := folder / "b.parquet")
+    if fault not in changed:
+        data = bad.read_bytes()
+        bad.write_bytes(data[:-20] if fault == "cut off" else data[:4] + b"\xff" * 200 + data[204:])
+    error = service.refusal("kmeans", source=fault, k=2)
+    assert f"'{fault}/b.parquet'" in error.detail
+    assert error.errors[0]["row"] == (9_999 if fault == "gap" else None)
