@@ -6,20 +6,14 @@ import httpx
 import numpy as np
 import pytest
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.errors import AgrupaError
+from agrupa.job import Job
 from agrupa.operations.loading import load
+from agrupa.settings import Settings
 from tests.support import Server
 
-handle = load(lambda: None)
-
-
-class Threads(runtime.Supervisor):
-    def __init__(self, count):
-        self.most_threads = count
-
-    def threads(self):
-        return self.most_threads
+handle = load(Settings(), lambda: None)
 
 
 class Collected(io.BytesIO):
@@ -32,8 +26,8 @@ class Service:
 
     def raw(self, path, body, content_type="application/json", accept="application/json", threads=2):
         operation, _, query = path.partition("?")
-        job, sink = runtime.Job(operation, content_type, accept, parse_qsl(query)), Collected()
-        with runtime.supervised(Threads(threads)):
+        job, sink = Job(operation, content_type, accept, parse_qsl(query)), Collected()
+        with context.running(context.Context(Settings(), threads)):
             handle(job, lambda: body.encode() if isinstance(body, str) else body, sink)
         return sink.getvalue()
 

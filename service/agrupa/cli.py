@@ -49,7 +49,7 @@ def _print_openapi(settings: Settings) -> None:
 def _compile(settings: Settings) -> None:
     from agrupa.operations.loading import load
 
-    load(lambda: print(f"Compiling kernels into {settings.cache_dir}", flush=True))
+    load(settings, lambda: print(f"Compiling kernels into {settings.cache_dir}", flush=True))
 
 
 def main() -> None:

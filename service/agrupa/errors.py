@@ -1,9 +1,6 @@
 """What can go wrong, and the warnings of a job. Nothing here knows an HTTP status."""
 
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -82,32 +79,6 @@ def unforeseen(error: BaseException) -> AgrupaError:
     failure = AgrupaError("The service failed. Please report this, with the request id.")
     failure.trace = f"{type(error).__name__} at {' > '.join(frames)}"
     return failure
-
-
-_warnings: ContextVar[list[dict[str, str]] | None] = ContextVar("warnings", default=None)
-
-
-def warn(code: str, message: str) -> None:
-    """Add a warning to the response that is being built, if there is one."""
-    collected = _warnings.get()
-    warning = {"code": code, "message": message}
-    if collected is not None and warning not in collected:
-        collected.append(warning)
-
-
-def warn_undefined(figure: str, reason: str) -> None:
-    warn("undefined_value", f"{figure} is null: {reason}.")
-
-
-@contextmanager
-def collect_warnings() -> Iterator[list[dict[str, str]]]:
-    """Collect the warnings given inside, and keep them from any outer collector."""
-    collected: list[dict[str, str]] = []
-    token = _warnings.set(collected)
-    try:
-        yield collected
-    finally:
-        _warnings.reset(token)
 
 
 def quoted(value: object) -> str:

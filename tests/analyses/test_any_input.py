@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from agrupa.errors import AgrupaError
-from agrupa.operations.job import OPERATIONS
+from agrupa.operations.handler import OPERATIONS
 from agrupa.schemas.table import Plot
 from tests.support import response_model
 

@@ -16,11 +16,13 @@ from agrupa.analyses.opening import open_study, read_table
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Study
 from agrupa.analyses.summary import summary
-from agrupa.errors import OptionError, listed, warn
+from agrupa.context import warn
+from agrupa.errors import OptionError, listed
 from agrupa.evaluate.selection import checked_range
 from agrupa.kernels.hierarchy.linkages import GEOMETRIC
 from agrupa.kernels.hierarchy.tree import number_by_appearance
 from agrupa.kernels.jit import Indices
+from agrupa.kernels.stacking import stack
 from agrupa.operations.request import Request
 from agrupa.prepare import missing as gaps
 from agrupa.prepare.donors import filled_from_donors
@@ -28,7 +30,7 @@ from agrupa.prepare.measures import find_measure
 from agrupa.schemas.analyze import AnalyzeRequest
 from agrupa.schemas.hierarchical import HierarchicalRequest
 from agrupa.schemas.kmeans import KMeansRequest
-from agrupa.tables.table import Table, stack
+from agrupa.tables.table import Table
 
 SILHOUETTE_ROWS = 100_000
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.analyses import costs
 from agrupa.analyses.fitting import study_table
 from agrupa.analyses.opening import read_labels, read_table
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Study, Subject
-from agrupa.errors import OptionError, TableError, listed, warn, warn_undefined
+from agrupa.context import Cost, warn, warn_undefined
+from agrupa.errors import OptionError, TableError, listed
 from agrupa.evaluate.quality import manova_of
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.statistics.anova import Anova, kruskal_wallis, one_way, ranks_by_f, tukey, welch
@@ -81,7 +82,7 @@ def add_comparisons(variables: list[dict[str, Any]], moments: Moments, groups: A
             f"`pairwise` would make {count:,} comparisons, and the limit is {MAX_COMPARISONS:,}. Use `features`.",
             option="include",
         )
-    runtime.claim_more(2**26, 1e9 + 1e7 * count, "Leave out `pairwise`.")
+    context.hold(Cost(2**26, 1e9 + 1e7 * count, "Leave out `pairwise`."))
     found = tukey(moments, one_way(moments), alpha)
     pairs = [[groups[a], groups[b]] for a, b in zip(found.first, found.second, strict=True)]
     for variable, *parts in zip(variables, found.difference.T, found.margin.T, found.p_value.T, strict=True):

@@ -8,7 +8,8 @@ from agrupa.analyses.gappy import relabel_gappy_rows, without_empty_rows
 from agrupa.analyses.opening import read_raw
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Study
-from agrupa.errors import OptionError, collect_warnings, warn
+from agrupa.context import collect_warnings, warn
+from agrupa.errors import OptionError
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.methods.models import Prototypes, nearest_prototype, open_model
 from agrupa.operations.request import Request

@@ -13,8 +13,8 @@ from agrupa.evaluate.methods import Method
 from agrupa.evaluate.verdict import MIXTURE_ROWS, sample_of
 from agrupa.kernels.distances.formulas import EUCLIDEAN
 from agrupa.kernels.distances.space import make_space
+from agrupa.parallel import parallel_map
 from agrupa.prepare.coding import coded_widths
-from agrupa.runtime import parallel_map
 from agrupa.tables.table import Table
 
 # A categorical column's variance, as a multiple of a numeric one's.

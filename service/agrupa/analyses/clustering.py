@@ -9,7 +9,8 @@ import numpy as np
 from agrupa.analyses import costs
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Study, Subject
-from agrupa.errors import OptionError, warn, warn_undefined
+from agrupa.context import warn, warn_undefined
+from agrupa.errors import OptionError
 from agrupa.evaluate.methods import Method
 from agrupa.evaluate.outliers import outlying_rows
 from agrupa.evaluate.profiles import profiles

@@ -12,7 +12,8 @@ from agrupa.analyses.fitting import study_like
 from agrupa.analyses.opening import open_study
 from agrupa.analyses.result import LazyMatrix, Result
 from agrupa.analyses.study import Study, Subject
-from agrupa.errors import OptionError, warn_undefined
+from agrupa.context import warn_undefined
+from agrupa.errors import OptionError
 from agrupa.kernels.distances import matrix
 from agrupa.kernels.distances.formulas import RUSSELL_RAO
 from agrupa.kernels.distances.neighbors import nearest
@@ -79,7 +80,7 @@ def _to_similarity(pairs: _Pairs) -> Callable[[Vector], Vector]:
 
 
 def _kept_ids(study: Study) -> Any:
-    ids, kept = study.row_ids, study.table.kept
+    ids, kept = study.row_ids, study.table.rows.kept
     return ids if kept is None else ids[kept] if isinstance(ids, np.ndarray) else [ids[row] for row in kept]
 
 
@@ -119,7 +120,7 @@ def _neighbors(pairs: _Pairs, options: DistancesRequest, count: int, fields: dic
     costs.returned(len(space.rows) * (2 * count + 4), "some `neighbors`")
     costs.pass_over_pairs(space, 1 + count / 20)
     found, values = nearest(space, count, pairs.is_square)
-    found, name = pairs.other.table.input_row(found), "distances"
+    found, name = pairs.other.table.rows.number(found), "distances"
     if options.output == "similarity":
         values, name = _to_similarity(pairs)(values), "similarities"
 
@@ -145,7 +146,7 @@ def _triangle(study: Study) -> dict[str, Any]:
     worst = matrix.worst_detour(matrix.square_matrix(study.space))
     if worst is None:
         return {"holds": True, "worst": None}
-    rows = study.table.input_row(np.array([worst.start, worst.via, worst.end]))
+    rows = study.table.rows.number(np.array([worst.start, worst.via, worst.end]))
     return {"holds": False, "worst": {"rows": rows, "excess": worst.excess}}
 
 
@@ -162,7 +163,10 @@ def distances(request: Request[DistancesRequest]) -> Result:
         )
     fields = study.answer(options.include) | {"metric": study.metric}
     if not pairs.is_square:
-        fields |= {"against_ids": pairs.other.table.ids, "against_kept_rows": pairs.other.table.kept}
+        fields |= {
+            "against_ids": pairs.other.table.rows.ids,
+            "against_kept_rows": pairs.other.table.rows.kept,
+        }
     if options.explain:
         fields["explanation"] = explanation(study, pairs.other, *options.explain)
     if "triangle" in options.include:

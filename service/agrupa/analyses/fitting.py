@@ -6,7 +6,8 @@ import numpy as np
 
 from agrupa.analyses import costs
 from agrupa.analyses.study import Study
-from agrupa.errors import OptionError, TableError, listed, warn
+from agrupa.context import warn
+from agrupa.errors import OptionError, TableError, listed
 from agrupa.evaluate.verdict import sample_of
 from agrupa.kernels.distances.formulas import HALF_SQUARES
 from agrupa.kernels.statistics.moments import Moments, group_moments
@@ -25,7 +26,7 @@ _SCREENED_ROWS = 3_000
 
 def kept_labels(labels: Column, table: Table) -> Column:
     """The labels of the kept rows, with only the levels that occur."""
-    codes = (labels.values if table.kept is None else labels.values[table.kept]).astype(np.int64)
+    codes = (labels.values if table.rows.kept is None else labels.values[table.rows.kept]).astype(np.int64)
     used = np.bincount(codes, minlength=len(labels.levels)) > 0
     levels = [level for level, is_used in zip(labels.levels, used, strict=True) if is_used]
     return labels._replace(values=(np.cumsum(used) - 1).astype(float)[codes], levels=levels)
@@ -96,7 +97,7 @@ def screened(table: Table, options: ClusteringOptions) -> Table:
     marked = [
         column._replace(role="describe") if column.name in names else column for column in table.columns
     ]
-    return Table.of(marked, table.input_rows, table.ids, table.kept)
+    return Table.of(marked, table.rows)
 
 
 def scale_for(metric: str, p: float, asked: str) -> str:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from agrupa.analyses import costs
-from agrupa.errors import TableError, collect_warnings
+from agrupa.context import collect_warnings
+from agrupa.errors import TableError
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.methods.models import Prototypes
 from agrupa.prepare import missing as gaps

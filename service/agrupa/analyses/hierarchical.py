@@ -9,7 +9,8 @@ from agrupa.analyses.clustering import Clustering, check_k, clustering_result
 from agrupa.analyses.opening import open_study
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Study
-from agrupa.errors import OptionError, TableError, warn
+from agrupa.context import warn
+from agrupa.errors import OptionError, TableError
 from agrupa.evaluate.methods import Method
 from agrupa.evaluate.selection import checked_range, choose_k
 from agrupa.kernels.distances.formulas import SQUARES
@@ -30,7 +31,9 @@ MAX_STEP_ROWS = 100
 
 def _schedule(study: Study, tree: Tree, linkage: str) -> list[dict[str, Any]]:
     count = len(study.table)
-    names = [study.table.id_of(row) for row in range(count)] + [f"step {step}" for step in range(1, count)]
+    names = [study.table.rows.id_of(row) for row in range(count)] + [
+        f"step {step}" for step in range(1, count)
+    ]
     power = 1 if study.space.kind == SQUARES else 2
     return [
         {
@@ -46,7 +49,7 @@ def _schedule(study: Study, tree: Tree, linkage: str) -> list[dict[str, Any]]:
 
 
 def _steps(study: Study, tree: Tree, linkage: str) -> list[dict[str, Any]]:
-    names = [study.table.id_of(row) for row in range(len(study.table))]
+    names = [study.table.rows.id_of(row) for row in range(len(study.table))]
     return [
         {"step": step, "clusters": [[names[row] for row in rows] for rows in clusters], "matrix": matrix}
         for step, (clusters, matrix) in enumerate(reduced_matrices(study.space, tree, linkage), 1)

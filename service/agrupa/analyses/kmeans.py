@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from agrupa import runtime
+from agrupa import parallel
 from agrupa.analyses import costs
 from agrupa.analyses.clustering import Clustering, clustering_result
 from agrupa.analyses.opening import open_study
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Study
-from agrupa.errors import OptionError, warn
+from agrupa.context import warn
+from agrupa.errors import OptionError
 from agrupa.evaluate.methods import Method
 from agrupa.evaluate.selection import checked_range, choose_k
+from agrupa.kernels.distances.space import Space
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.hierarchy.build import build_tree
 from agrupa.kernels.hierarchy.tree import number_by_appearance
@@ -91,6 +93,19 @@ def check_distinct(rows: Matrix, k: int) -> None:
         raise OptionError(f"`k` is {k:,}, but the table has only {distinct:,} distinct rows.", option="k")
 
 
+def _farthest_seeds(space: Space, k: int, apart: float, rng: np.random.Generator) -> Indices:
+    for _ in range(10):
+        seeds = spread_seeds(space, k, None, rng)
+        reached = np.linalg.norm(space.rows[seeds[:-1]] - space.rows[seeds[-1]], axis=1).min()
+        if reached >= apart:
+            return seeds
+    raise OptionError(
+        f"No {k} rows were found that are {apart:g} apart; about {reached:.4g} is possible. Lower "
+        "`min_seed_distance`, which is in scaled units.",
+        option="min_seed_distance",
+    )
+
+
 def _starter(study: Study, options: KMeansRequest, k: int) -> tuple[int, Callable[[int], Matrix]]:
     """How many runs to make, and what gives each its starting centres."""
     rows, given = study.rows, _given_start(study, options)
@@ -117,9 +132,9 @@ def _starter(study: Study, options: KMeansRequest, k: int) -> tuple[int, Callabl
             return search_centres(rows, k, rng)
         if options.init == "k-means++":
             return rows[greedy_seeds(space, k, rng)]
-        return rows[
-            spread_seeds(space, k, 0.0 if options.init == "random" else options.min_seed_distance, rng)
-        ]
+        apart = 0.0 if options.init == "random" else options.min_seed_distance
+        seeds = spread_seeds(space, k, apart, rng)
+        return rows[seeds if len(seeds) == k else _farthest_seeds(space, k, apart or 0, rng)]
 
     return runs, start
 
@@ -159,7 +174,9 @@ def _best_run(study: Study, options: KMeansRequest, k: int) -> tuple[Fit, list[d
     # Only starts are kept, and the best is run again: that bounds the memory of many restarts.
     work = runs * rows.size * k
     tried = (
-        runtime.parallel_map(wcss_and_start, range(runs), work, "restarts") if runs > 1 else [(0.0, start(0))]
+        parallel.parallel_map(wcss_and_start, range(runs), work, "restarts")
+        if runs > 1
+        else [(0.0, start(0))]
     )
     centres = min(tried, key=lambda outcome: outcome[0])[1]
     return lloyd(

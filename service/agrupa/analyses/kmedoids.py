@@ -10,11 +10,20 @@ from agrupa.analyses.kmeans import check_distinct
 from agrupa.analyses.opening import open_study
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Study
+from agrupa.context import warn
 from agrupa.errors import OptionError
 from agrupa.evaluate.methods import Method
 from agrupa.evaluate.selection import checked_range, choose_k
 from agrupa.kernels.hierarchy.tree import number_by_appearance
-from agrupa.kernels.partition.medoids import Medoids, default_restarts, find_medoids
+from agrupa.kernels.partition.medoids import (
+    EXACT_ROWS,
+    SAMPLE_ROWS,
+    SAMPLES,
+    Medoids,
+    default_restarts,
+    find_medoids,
+    needs_samples,
+)
 from agrupa.methods.models import Prototypes
 from agrupa.operations.request import Request
 from agrupa.schemas.clustering import ClusteringOptions
@@ -30,6 +39,13 @@ def cluster_by_medoids(study: Study, options: ClusteringOptions, restarts: int |
         if study.recipe:
             check_distinct(np.nan_to_num(study.rows, nan=-1.0) if study.metric == "gower" else study.rows, k)
         costs.kmedoids(study.space, k, restarts or default_restarts(study.space))
+        if needs_samples(len(study.table), k):
+            warn(
+                "sampled",
+                f"The table has more than {EXACT_ROWS:,} rows, so medoids were chosen on "
+                f"{restarts or SAMPLES} samples of "
+                f"{SAMPLE_ROWS:,}. Every row was then assigned to its nearest medoid.",
+            )
         return find_medoids(study.space, k, restarts, np.random.default_rng(options.seed))
 
     fields = (
@@ -42,7 +58,7 @@ def cluster_by_medoids(study: Study, options: ClusteringOptions, restarts: int |
     numbers = number_by_appearance(found.labels, k)
     medoids = found.medoids[np.argsort(numbers)]
     prototypes = Prototypes("kmedoids", study.rows[found.medoids], numbers) if study.recipe else None
-    own = {"medoids": study.table.input_row(medoids), "total_distance": found.distances.sum()}
+    own = {"medoids": study.table.rows.number(medoids), "total_distance": found.distances.sum()}
     return Clustering(_METHOD, found.labels, k, prototypes, medoids, fields=own | fields)
 
 

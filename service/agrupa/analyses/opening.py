@@ -25,6 +25,7 @@ from agrupa.schemas.measure import MeasureOptions
 from agrupa.schemas.table import TableOptions
 from agrupa.tables import interpret, json_input
 from agrupa.tables.raw import RawTable
+from agrupa.tables.rows import Rows
 from agrupa.tables.table import Column, Table
 
 
@@ -38,9 +39,11 @@ def read_raw(request: Request[Any]) -> RawTable:
 
 def read_table(request: Request[TableOptions], label_column: str | None = None) -> Table:
     raw = read_raw(request)
-    return interpret.interpret(
+    table = interpret.interpret(
         raw, request.options, request.options.features, request.cells("ids"), label_column
     )
+    table.rows.omissions().warn()
+    return table
 
 
 def read_labels(request: Request[TableOptions], table: Table) -> Column | None:
@@ -49,7 +52,7 @@ def read_labels(request: Request[TableOptions], table: Table) -> Column | None:
         return column
     if column:
         raise OptionError("Give `labels` or `label_column`, not both.", option="labels")
-    return interpret.given_labels(cells, len(table), "labels")
+    return interpret.given_labels(cells, table.rows.sent, "labels")
 
 
 def _read_distances(request: Request[MeasureOptions]) -> Study:
@@ -65,7 +68,7 @@ def _read_distances(request: Request[MeasureOptions]) -> Study:
         bare = len(raw.columns) == 1 and isinstance(raw.columns[0], np.ndarray) and not request.has("ids")
         costs.copies(0 if bare else 1, len(raw), len(raw.columns))
         read = None if bare else interpret.interpret(raw, options)
-        numbers, ids = (raw.columns[0][:, None], None) if read is None else (read.numbers, read.ids)
+        numbers, ids = (raw.columns[0][:, None], None) if read is None else (read.numbers, read.rows.ids)
         if given == "condensed" and numbers.shape[1] != 1:
             raise OptionError("Condensed `distances` are one column of numbers.", option="distances")
         given, ids = (numbers[:, 0], None) if given == "condensed" else (numbers, ids)
@@ -74,10 +77,10 @@ def _read_distances(request: Request[MeasureOptions]) -> Study:
     costs.copies(1, given.size, 1)
     space = precomputed_space(checked_distances(given))
     ids = interpret.given_ids(request.cells("ids"), space.targets) if request.has("ids") else ids
-    table = Table([], np.empty((space.targets, 0)), space.targets, ids)
+    table = Table([], np.empty((space.targets, 0)), Rows(space.targets, ids=ids))
     if labels := read_labels(request, table):
         table = without_gaps(table, "error", labels, tolerated=True)
-    space = space if table.kept is None else subspace(space, table.kept)
+    space = space if table.rows.kept is None else subspace(space, table.rows.kept)
     return Study(table, None, labels and kept_labels(labels, table), space)
 
 

@@ -88,35 +88,35 @@ class Study:
 
     def positions(self, input_rows: list[int], option: str) -> Indices:
         """Where the given input rows are among the kept ones."""
-        kept = self.table.input_row(np.arange(len(self.table)))
+        kept = self.table.rows.number(np.arange(len(self.table)))
         places = np.searchsorted(kept, input_rows).clip(max=len(kept) - 1)
         if (absent := kept[places] != input_rows).any():
             row = input_rows[absent.argmax()]
             fault = (
                 "was dropped"
-                if row < self.table.input_rows
-                else f"is past the last, {self.table.input_rows - 1}"
+                if row < self.table.rows.sent
+                else f"is past the last, {self.table.rows.sent - 1}"
             )
             raise OptionError(f"`{option}` names row {row}, which {fault}.", option=option, row=row)
         return places
 
     def by_input_row(self, values: Any) -> Any:
         """Values of the kept rows, spread over all input rows, with null for the dropped."""
-        if self.table.kept is None:
+        if self.table.rows.kept is None:
             return values
-        shape = (self.table.input_rows, *values.shape[1:])
+        shape = (self.table.rows.sent, *values.shape[1:])
         empty = {"f": np.nan, "O": None}
         out = (
             np.full(shape, empty[values.dtype.kind])
             if values.ndim == 1 and values.dtype.kind in empty
             else np.ma.masked_all(shape, values.dtype)
         )
-        out[self.table.kept] = values
+        out[self.table.rows.kept] = values
         return out
 
     @property
     def row_ids(self) -> Any:
-        return np.arange(self.table.input_rows) if self.table.ids is None else self.table.ids
+        return np.arange(self.table.rows.sent) if self.table.rows.ids is None else self.table.rows.ids
 
     def answer(self, include: Any = ()) -> dict[str, Any]:
         """The fields of every response."""
@@ -135,8 +135,8 @@ def describe_table(table: Table) -> dict[str, Any]:
         {"name": c.name, "type": c.type, "role": c.role} | ({"levels": c.levels} if c.levels else {})
         for c in table.columns
     ]
-    fields = {"n": len(table), "ids": table.ids, "columns": columns}
-    return fields if table.kept is None else fields | {"kept_rows": table.kept}
+    fields = {"n": len(table), "ids": table.rows.ids, "columns": columns}
+    return fields if table.rows.kept is None else fields | {"kept_rows": table.rows.kept}
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from agrupa.analyses import costs
+from agrupa.analyses.given_tree import checked_tree
 from agrupa.analyses.opening import open_study
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Study, Subject
-from agrupa.errors import OptionError, warn, warn_undefined
+from agrupa.context import warn, warn_undefined
+from agrupa.errors import OptionError
 from agrupa.evaluate.quality import CENTROID_FIGURES, quality_fields, row_table
-from agrupa.kernels.hierarchy.tree import checked_tree
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity.agreement import adjusted_rand, cross, normalized_mutual_information
 from agrupa.operations.request import Request
@@ -24,8 +25,8 @@ def _agreement(study: Study, cells: Cells) -> dict[str, float] | None:
     if study.labels is None:
         raise OptionError("`reference_labels` need `labels` to be compared with.", option="reference_labels")
     table = study.table
-    reference = given_labels(cells, table.input_rows, "reference_labels").values[
-        table.input_row(np.arange(len(table)))
+    reference = given_labels(cells, table.rows.sent, "reference_labels").values[
+        table.rows.number(np.arange(len(table)))
     ]
     known = ~np.isnan(reference)
     if not known.any():

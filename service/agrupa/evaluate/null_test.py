@@ -15,9 +15,10 @@ from agrupa.evaluate.outliers import tiny_clusters
 from agrupa.evaluate.references import Material, reference_tables
 from agrupa.kernels.distances.formulas import EUCLIDEAN
 from agrupa.kernels.distances.space import make_space
-from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.statistics.moments import group_moments
-from agrupa.runtime import parallel_map
+from agrupa.kernels.validity.projections import sum_projections
+from agrupa.parallel import parallel_map
 
 REFERENCES = 10
 _CLEAR_SEPARATION = 1.83
@@ -29,27 +30,13 @@ _BALANCED = 4
 _SMALLEST_GAPS = np.array([[0.01], [0.05]])
 
 
-@kernel
-def _sum_projections(points: Matrix, labels: Indices, means: Matrix, out: Matrix) -> None:
-    """out[a, b] = Σ over cluster a of ((x − mean a) · (mean b − mean a))²."""
-    for row in range(len(points)):
-        own = labels[row]
-        for other in range(len(means)):
-            along = 0.0
-            for column in range(points.shape[1]):
-                along += (points[row, column] - means[own, column]) * (
-                    means[other, column] - means[own, column]
-                )
-            out[own, other] += along * along
-
-
 def wcss_and_separation(points: Matrix, labels: Indices) -> tuple[float, float]:
     # Fourth powers follow, so scale first; by a power of two, which changes no digit.
     k, unit = int(labels.max()) + 1, 2.0 ** int(np.frexp(np.abs(points).max())[1])
     points = points / unit
     moments, sums = group_moments(points, labels, k), np.zeros((k, k))
     means, sizes = moments.anchor + moments.offset, moments.size[:, :1]
-    _sum_projections(points, labels, means, sums)
+    sum_projections(points, labels, means, sums)
     spreads = np.sqrt(sums / np.maximum(sizes - 1, 1))
     squares = np.square(means[:, None] - means).sum(axis=2)
     # In many dimensions the means of small clusters lie apart by chance, and that part does not count.

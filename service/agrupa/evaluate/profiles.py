@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agrupa.errors import warn, warn_undefined
+from agrupa.context import warn, warn_undefined
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.prototypes import members_of
+from agrupa.kernels.stacking import stack
 from agrupa.kernels.statistics.moments import Moments, group_moments
-from agrupa.runtime import parallel_map
+from agrupa.parallel import parallel_map
 from agrupa.tables.raw import as_text
-from agrupa.tables.table import Column, Level, Table, stack
+from agrupa.tables.table import Column, Level, Table
 
 MOST_LEVELS = 50
 _MOST_TRAITS = 5
@@ -126,7 +127,7 @@ def profiles(table: Table, labels: Indices, k: int, typical: Indices) -> list[di
         .T
     )
     counted = [count_levels(column, labels, k) for column in table.columns if column.is_categorical]
-    rows = [(int(table.input_row(row)), table.id_of(row)) for row in typical]
+    rows = [(int(table.rows.number(row)), table.rows.id_of(row)) for row in typical]
     names = [column.name for column in numeric]
     return describe_clusters(
         np.bincount(labels, minlength=k), names, group_moments(numbers, labels, k), medians, counted, rows

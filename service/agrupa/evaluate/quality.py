@@ -7,10 +7,11 @@ import numpy as np
 
 from agrupa.analyses import costs
 from agrupa.analyses.study import Study
-from agrupa.errors import warn, warn_undefined
+from agrupa.context import warn, warn_undefined
+from agrupa.evaluate.manova import manova
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices, Matrix
-from agrupa.kernels.statistics.manova import manova, within_root
+from agrupa.kernels.linear_algebra import within_root
 from agrupa.kernels.statistics.moments import Moments, group_moments
 from agrupa.kernels.validity import centroids
 from agrupa.kernels.validity.cophenetic import cophenetic_correlation
@@ -78,6 +79,12 @@ def _centroid_figures(points: Matrix, wanted: Collection[str], labels: Indices) 
         fields["davies_bouldin"] = centroids.davies_bouldin(
             moments, centroids.summed_radii(points, labels, moments)
         )
+    for name, reason in (
+        ("calinski_harabasz", "no cluster has any spread"),
+        ("davies_bouldin", "two clusters have the same centre"),
+    ):
+        if name in wanted and fields[name] is None:
+            warn_undefined(name, reason)
     if "manova" in wanted:
         fields["manova"] = manova_of(points, labels, moments)
     return fields
@@ -118,7 +125,7 @@ def quality_fields(
 
 def row_table(study: Study, fields: dict[str, Any], labels: Any) -> dict[str, Any]:
     """The tabular form of a clustering: one row for each input row."""
-    count = study.table.input_rows
+    count = study.table.rows.sent
     columns = {
         "id": study.row_ids,
         "cluster": np.ma.masked_all(count, np.int64) if labels is None else labels,

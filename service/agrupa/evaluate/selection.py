@@ -7,7 +7,8 @@ import numpy as np
 
 from agrupa.analyses import costs
 from agrupa.analyses.study import Study
-from agrupa.errors import OptionError, TooLargeError, collect_warnings, listed, warn, warn_undefined
+from agrupa.context import collect_warnings, warn, warn_undefined
+from agrupa.errors import OptionError, TooLargeError, listed
 from agrupa.evaluate.embedding import material_of
 from agrupa.evaluate.methods import Method
 from agrupa.evaluate.outliers import outlying_rows, tiny_clusters
@@ -22,7 +23,7 @@ from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity import centroids
-from agrupa.runtime import stage
+from agrupa.parallel import stage
 from agrupa.schemas.clustering import ClusteringOptions
 
 MAX_SWEEP = 100
@@ -43,7 +44,7 @@ def checked_range(options: ClusteringOptions) -> tuple[int, int]:
 
 def warn_of_tiny_clusters(study: Study, rows: Indices, consequence: str) -> None:
     if len(rows):
-        names = listed([study.table.id_of(row) for row in rows[:200]], 12)
+        names = listed([study.table.rows.id_of(row) for row in rows[:200]], 12)
         warn("tiny_cluster", f"A few outlying rows ({names}) {consequence}. Check them, or leave them out.")
 
 
@@ -59,7 +60,7 @@ def _sweep_entry(points: Matrix, labels: Indices, k: int, width: float) -> dict[
                 moments, centroids.summed_radii(points, labels, moments)
             ),
         }
-    if undefined and k > 1:
+    if k > 1 and (undefined or None in entry.values()):
         warn_undefined("An index in the sweep", "at some k the clusters have no spread, or share a centre")
     return entry
 

@@ -6,7 +6,7 @@ from agrupa.evaluate.methods import Method
 from agrupa.kernels.distances.space import Space, subspace
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.validity.agreement import cross
-from agrupa.runtime import parallel_map
+from agrupa.parallel import parallel_map
 
 RESAMPLES = 50
 

@@ -19,8 +19,6 @@ from numba import types
 from numba.core.registry import cpu_target
 from numpy.typing import NDArray
 
-from agrupa.settings import Settings
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
@@ -50,22 +48,22 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:16]
 
 
-_CACHE = Settings().cache_dir / _source_digest()
-numba.config.CACHE_DIR = str(_CACHE)
-
-
 @contextmanager
-def compiling(announce: Callable[[], None]) -> Iterator[None]:
-    """Import kernels inside this. One process fills a cold cache while the others wait."""
+def compiling(cache_dir: Path, seed: Path | None, announce: Callable[[], None]) -> Iterator[None]:
+    """Import kernels inside this. One process fills a cold cache while the others wait.
+
+    `seed` is a read-only cache that an empty one starts from. `announce` is called if there is compiling to do.
+    """
+    cache = cache_dir / _source_digest()
+    numba.config.CACHE_DIR = str(cache)
     stamps = [path.stat().st_mtime for path in _SOURCES]
     key = repr((__file__, stamps, TARGET, numba.__version__, platform.python_version()))
-    marker = _CACHE / f"complete-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-    _CACHE.mkdir(parents=True, exist_ok=True)
-    with (_CACHE / "lock").open("w") as lock:
+    marker = cache / f"complete-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        seed = Settings().cache_seed
-        if not marker.exists() and seed and (seed / _CACHE.name / marker.name).exists():
-            shutil.copytree(seed / _CACHE.name, _CACHE, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        if not marker.exists() and seed and (seed / cache.name / marker.name).exists():
+            shutil.copytree(seed / cache.name, cache, dirs_exist_ok=True, copy_function=shutil.copyfile)
         if marker.exists():
             fcntl.flock(lock, fcntl.LOCK_UN)
         else:
@@ -87,7 +85,9 @@ def kernel(function: Function) -> Function:
     """Compile a function for exactly its annotated argument types, or load it from the cache."""
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-    return cast(Function, numba.njit([signature], cache=True, **_OPTIONS)(function))
+    # Outside `compiling`, Numba's own folder would be used, and could be stale.
+    has_cache = bool(numba.config.CACHE_DIR)
+    return cast(Function, numba.njit([signature], cache=has_cache, **_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:

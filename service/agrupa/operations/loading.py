@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from agrupa.job import Job
 from agrupa.kernels.jit import compiling
-from agrupa.runtime import Job
 from agrupa.settings import Settings
 
 _REHEARSAL = b"name,x,y\na,1,2.5\nb,2,3.5\nc,8,9\nd,9,7\n"
@@ -17,11 +17,11 @@ class _Discard(io.BytesIO):
         pass
 
 
-def load(announce_compiling: Callable[[], None]) -> Callable[..., Any]:
+def load(settings: Settings, announce_compiling: Callable[[], None]) -> Callable[..., Any]:
     # Matplotlib keeps a font list, and the cache folder may be the only writable one.
-    os.environ.setdefault("MPLCONFIGDIR", str(Settings().cache_dir / "matplotlib"))
-    with compiling(announce_compiling):
-        from agrupa.operations.job import handle
+    os.environ.setdefault("MPLCONFIGDIR", str(settings.cache_dir / "matplotlib"))
+    with compiling(settings.cache_dir, settings.cache_seed, announce_compiling):
+        from agrupa.operations.handler import handle
     # Libraries finish setting themselves up on first use, which no caller should wait for.
     handle(Job("kmeans", "text/csv", query=[("k", "2")]), lambda: _REHEARSAL, _Discard())
     return handle
@@ -29,4 +29,4 @@ def load(announce_compiling: Callable[[], None]) -> Callable[..., Any]:
 
 def dask_setup(worker: Any) -> None:
     """For `dask worker --preload agrupa.operations.loading`, so that no task waits for compilation."""
-    load(lambda: print("Compiling kernels for this CPU.", flush=True))
+    load(Settings(), lambda: print("Compiling kernels for this CPU.", flush=True))

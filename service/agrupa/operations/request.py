@@ -10,8 +10,10 @@ from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
-from agrupa import runtime
+from agrupa import context, parallel
+from agrupa.context import Cost
 from agrupa.errors import OptionError, UnreadableError
+from agrupa.job import Job
 from agrupa.operations.options import checked, query_as_json
 from agrupa.schemas import media
 from agrupa.schemas.table import BULK_FIELDS, ReadingOptions
@@ -61,7 +63,7 @@ def _gunzip(body: Any) -> Any:
         with igzip.open(io.BytesIO(body)) as stream:  # type: ignore[no-untyped-call]
             while part := stream.read(2**22):
                 admit_unpacked(unpacked.tell() + len(part), "The body", 0)
-                runtime.claim_more(1.2 * len(part), 0, "Send fewer rows or columns.")
+                context.hold(Cost(1.2 * len(part), 0, "Send fewer rows or columns."))
                 unpacked.write(part)
     except (OSError, EOFError, isal_zlib.error):  # type: ignore[misc]
         raise UnreadableError("The body is not the gzip that its Content-Encoding announces.") from None
@@ -81,7 +83,7 @@ def _split_form(body: Any, boundary: bytes) -> dict[str, Any]:
     }
     try:
         parser = MultipartParser(boundary, callbacks)
-        for start, stop in runtime.spans(len(body), 2**20):
+        for start, stop in parallel.spans(len(body), 2**20):
             parser.write(bytes(body[start:stop]))
     except FormParserError:
         ended.clear()
@@ -118,14 +120,14 @@ def _gather_options(sources: list[tuple[Any, str]], fields: tuple[str, ...]) -> 
     return gathered
 
 
-def read_request(job: runtime.Job, body: Any, model: type[Options]) -> Request[Options]:
+def read_request(job: Job, body: Any, model: type[Options]) -> Request[Options]:
     fields = tuple(name for name in BULK_FIELDS if name in model.model_fields)
     if job.content_encoding == "gzip":
         body = _gunzip(body)
     kind, parameters = str(media.body_type(job.content_type)), parse_options_header(job.content_type)[1]
     sources = [(query_as_json(job.query, model), "The query string")] if job.query else []
     if kind == media.MULTIPART:
-        runtime.claim_more(2 * len(body), len(body), "Send fewer rows or columns.")
+        context.hold(Cost(2 * len(body), len(body), "Send fewer rows or columns."))
         form = _split_form(body, parameters.get(b"boundary", b""))
         body, kind = form["file"], media.UNLABELLED
         sources.append((bytes(form.get("options", b"")).strip() or b"{}", "The `options` part"))
@@ -142,7 +144,7 @@ def read_request(job: runtime.Job, body: Any, model: type[Options]) -> Request[O
     given, bulk = _gather_options(sources, fields)
     options = checked(model, given)
     if options.timeout:
-        runtime.supervisor.limit_time(options.timeout)
+        context.current().limit_time(options.timeout)
     if body is not None:
         if "data" in bulk:
             raise OptionError("Send the table as a file or as `data`, not both.", option="data")
@@ -154,4 +156,4 @@ def read_request(job: runtime.Job, body: Any, model: type[Options]) -> Request[O
 
 def _claim_reading(kind: str, size: int) -> None:
     memory, work = _READING_COST.get(kind, (2, 4))
-    runtime.claim_more(memory * size, work * size, "An Arrow stream takes the least memory to read.")
+    context.hold(Cost(memory * size, work * size, "An Arrow stream takes the least memory to read."))

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.errors import TooLargeError, listed, warn
+from agrupa.context import warn
+from agrupa.errors import TooLargeError, listed
 from agrupa.kernels.jit import Matrix, Vector
+from agrupa.kernels.stacking import stack
 from agrupa.kernels.statistics.moments import Moments
-from agrupa.runtime import parallel_map
-from agrupa.tables.table import Column, Level, Table, stack
+from agrupa.parallel import parallel_map
+from agrupa.tables.table import Column, Level, Table
 
 MAX_CODED_COLUMNS = 50_000
 _DOMINANT_SHARE = 0.9

@@ -34,7 +34,7 @@ def filled_from_donors(table: Table) -> Table:
             values[gaps] = values[donors[found]]
             column = column._replace(values=values)
         columns.append(column)
-    return Table.of(columns, table.input_rows, table.ids, table.kept)
+    return Table.of(columns, table.rows)
 
 
 def nearest_by_known(rows: Matrix, centres: Matrix) -> tuple[Indices, Vector]:

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agrupa.errors import OptionError, warn
+from agrupa.context import warn
+from agrupa.errors import OptionError
 from agrupa.kernels.distances import formulas as f
 from agrupa.kernels.jit import Matrix, Vector
-
-# As in R's qr(): a direction with less than this share of the largest spread counts as absent.
-RANK_TOLERANCE = 1e-7
+from agrupa.kernels.linear_algebra import whitening
 
 
 class Inputs(NamedTuple):
@@ -71,22 +70,6 @@ def _root_of_weight_matrix(inputs: Inputs) -> Matrix:
         raise refusal("be positive semi-definite, but has a negative eigenvalue")
     roots = np.sqrt(np.where(values > 1e-15 * width * values[-1], values, 0))
     return np.asarray((scale * _root_weights(inputs))[:, None] * vectors * roots)
-
-
-def triangular_root(rows: Matrix) -> Matrix:
-    """R with RᵀR = rowsᵀ·rows, by QR: forming that product would lose half the digits."""
-    return np.asarray(np.linalg.qr(rows, "r"))
-
-
-def whitening(scatter: Matrix) -> Matrix:
-    """T such that TTᵀ inverts scatterᵀ·scatter where it can. Rank is judged on standardised columns."""
-    spread = np.linalg.norm(scatter, axis=0)
-    shrink = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    _, values, directions = np.linalg.svd(scatter * shrink, full_matrices=False)
-    kept = values > RANK_TOLERANCE * values[0]
-    # An axis's sign is arbitrary; fixing it makes the result the same however the scatter was added up.
-    signs = np.sign(directions[np.arange(len(values)), np.abs(directions).argmax(axis=1)])
-    return np.asarray(shrink[:, None] * directions[kept].T / (signs * values)[kept])
 
 
 def _mahalanobis(inputs: Inputs) -> Matrix:

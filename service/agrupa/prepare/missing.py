@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from agrupa.errors import TableError, listed, warn
+from agrupa.context import warn
+from agrupa.errors import TableError, listed
 from agrupa.kernels.jit import Indices
 from agrupa.kernels.statistics.moments import Moments
 from agrupa.tables.table import Column, Table
@@ -21,9 +22,9 @@ def refuse_gaps(table: Table, way_out: str) -> None:
     for column in features_with_gaps(table):
         row = int(np.isnan(column.values).argmax())
         raise TableError(
-            f"Column '{column.name}' has a missing cell in {table.name_row(row)}. {way_out}",
+            f"Column '{column.name}' has a missing cell in {table.rows.describe(row)}. {way_out}",
             code="missing_value",
-            row=table.input_row(row),
+            row=table.rows.number(row),
             column=column.name,
         )
 
@@ -40,7 +41,7 @@ def drop_incomplete(table: Table, columns: list[Column]) -> Table:
     kept = complete_rows(table, columns) if columns else None
     if kept is None or len(kept) == len(table):
         return table
-    dropped = table.input_row(np.delete(np.arange(len(table)), kept))
+    dropped = table.rows.number(np.delete(np.arange(len(table)), kept))
     warn(
         "rows_dropped",
         f"{len(dropped):,} of {len(table):,} rows were dropped for a missing cell or label: "
@@ -67,7 +68,7 @@ def fill_gaps(table: Table, fills: dict[str, float]) -> Table:
         c._replace(values=np.where(np.isnan(c.values), fills[c.name], c.values)) if c.name in gappy else c
         for c in table.columns
     ]
-    return Table.of(columns, table.input_rows, table.ids, table.kept)
+    return Table.of(columns, table.rows)
 
 
 def level_counts(column: Column) -> Indices:

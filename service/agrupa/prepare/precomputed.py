@@ -5,29 +5,13 @@ import math
 import numpy as np
 
 from agrupa.errors import TableError
-from agrupa.kernels.distances.tiles import condensed_start
-from agrupa.kernels.jit import Matrix, Vector, kernel
+from agrupa.kernels.distances.condensed import condense
+from agrupa.kernels.jit import Matrix, Vector
 from agrupa.tables.table import LARGEST_VALUE
-
-_BAND = 32
 
 
 def _refusal(fault: str, row: int | None = None) -> TableError:
     return TableError(f"`distances` {fault}.", code="invalid_distances", option="distances", row=row)
-
-
-@kernel
-def _condense(square: Matrix, slack: float, out: Vector) -> int:
-    """Copy the upper triangle. Returns the flat place of an entry that its mirror contradicts, or -1."""
-    count = len(square)
-    for top in range(0, count, _BAND):
-        for left in range(top, count, _BAND):
-            for row in range(top, min(top + _BAND, count)):
-                for column in range(max(left, row + 1), min(left + _BAND, count)):
-                    value = out[condensed_start(count, row) + column] = square[row, column]
-                    if not abs(value - square[column, row]) <= 1e-9 * value + slack:
-                        return row * count + column
-    return -1
 
 
 def checked_distances(given: Matrix) -> Vector:
@@ -56,7 +40,7 @@ def checked_distances(given: Matrix) -> Vector:
             f"must have a zero diagonal, but row {row} has {diagonal[row]:g}. Convert similarities first", row
         )
     condensed = np.empty(count * (count - 1) // 2)
-    if (place := _condense(given, slack, condensed)) >= 0:
+    if (place := condense(given, slack, condensed)) >= 0:
         row, column = divmod(place, count)
         raise _refusal(
             f"must be symmetric, but row {row}, column {column} is {given[row, column]:g} and row {column}, "

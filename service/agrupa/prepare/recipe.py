@@ -10,39 +10,17 @@ import numpy as np
 
 from agrupa.errors import OptionError, TableError
 from agrupa.kernels.distances import formulas as f
+from agrupa.kernels.distances.bits import pack_bits
 from agrupa.kernels.distances.matrix import first_undefined_pair
 from agrupa.kernels.distances.space import Space, make_space
-from agrupa.kernels.jit import Matrix, Vector, kernel
+from agrupa.kernels.jit import Matrix, Vector
+from agrupa.kernels.linear_algebra import product, triangular_root
 from agrupa.kernels.statistics.moments import Moments, group_moments
 from agrupa.prepare.coding import Feature, code, coded_names, coded_widths
-from agrupa.prepare.measures import Inputs, Measure, find_measure, triangular_root
-from agrupa.runtime import parallel_map, spans
+from agrupa.prepare.measures import Inputs, Measure, find_measure
 from agrupa.tables.table import Table
 
 _LARGEST_PREPARED = 1e130
-
-
-@kernel
-def _multiply(rows: Matrix, transform: Matrix, out: Matrix) -> None:
-    """Not BLAS, which rounds equal rows differently by their place in the matrix."""
-    for row in range(len(rows)):
-        for column in range(rows.shape[1]):
-            value = rows[row, column]
-            for j in range(transform.shape[1]):
-                out[row, j] += value * transform[column, j]
-
-
-def _pack_bits(rows: Matrix, weights: Vector) -> tuple[Matrix, Vector]:
-    """Each row as its weighted count of ones, then words of 64 indicators that share a weight."""
-    words, word_weights, ones = [], [0.0], np.zeros(len(rows))
-    for weight in np.unique(weights):
-        bits = np.packbits((rows != 0)[:, weights == weight], axis=1)
-        packed = np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))).view(np.uint64)
-        words.append(packed)
-        word_weights += [weight] * packed.shape[1]
-        ones += weight * np.bitwise_count(packed).sum(axis=1)
-    packed_rows = np.hstack([ones.view(np.uint64)[:, None], *words]).view(np.float64)
-    return packed_rows, np.array([*word_weights, weights.sum()])
 
 
 @dataclass(frozen=True)
@@ -97,7 +75,7 @@ class Recipe:
                 rows = rows - rows[:, [self.weights.argmax()]]
                 rows -= (rows * self.weights).sum(axis=1, keepdims=True) / self.weights.sum()
             if self.transform is not None:
-                rows = rows * self.transform if self.transform.ndim == 1 else _product(rows, self.transform)
+                rows = rows * self.transform if self.transform.ndim == 1 else product(rows, self.transform)
         if self.measure.kind == f.HALF_SQUARES:
             return _unit_rows(rows, self.metric, table)
         untouched = table is not None and rows is table.numbers
@@ -111,7 +89,7 @@ class Recipe:
     def kernel_rows(self, rows: Matrix) -> tuple[Matrix, Vector]:
         """Embedded rows in the kernel's own layout, and its constants."""
         if self.measure.is_binary:
-            return _pack_bits(rows, self.weights)
+            return pack_bits(rows, self.weights)
         if self.measure.kind == f.GOWER:
             floors = [0.0 if feature.type == "asymmetric" else -np.inf for feature in self.features]
             return rows, np.concatenate([self.weights, floors])
@@ -134,15 +112,15 @@ class Recipe:
     def refuse_undefined_pairs(self, space: Space, table: Table, other: str | None = None) -> None:
         """`other` says what the targets are, if not the table's own rows."""
         if pair := first_undefined_pair(space, condensed=other is None):
-            second = table.name_row(pair[1]) if other is None else f"{other} {pair[1]}"
+            second = table.rows.describe(pair[1]) if other is None else f"{other} {pair[1]}"
             reason = "they are each other's negative"
             if self.metric == "gower":
                 reason = "they have nothing to compare, since each column is missing in one or absent in both"
             raise TableError(
-                f"There is no {self.metric} distance between {table.name_row(pair[0])} and {second}: "
+                f"There is no {self.metric} distance between {table.rows.describe(pair[0])} and {second}: "
                 f"{reason}. Leave one out, or use another measure.",
                 code="undefined_distance",
-                row=table.input_row(pair[0]),
+                row=table.rows.number(pair[0]),
             )
 
 
@@ -152,15 +130,6 @@ def scatter_of(coded: Matrix) -> Matrix:
     return triangular_root((coded - moments.anchor) - moments.offset) / math.sqrt(max(len(coded) - 1, 1))
 
 
-def _product(rows: Matrix, transform: Matrix) -> Matrix:
-    out = np.zeros((len(rows), transform.shape[1]))
-    blocks = [slice(*span) for span in spans(len(rows), max(16, 2**22 // transform.size))]
-    parallel_map(
-        lambda block: _multiply(rows[block], transform, out[block]), blocks, len(rows) * transform.size / 8
-    )
-    return out
-
-
 def _unit_rows(rows: Matrix, metric: str, table: Table | None) -> Matrix:
     largest = np.abs(rows).max(axis=1, keepdims=True)
     usable = (largest > 0) & (largest < np.inf)
@@ -168,10 +137,10 @@ def _unit_rows(rows: Matrix, metric: str, table: Table | None) -> Matrix:
         row = int(usable.argmin())
         fault = "all zeros" if metric == "cosine" else "constant"
         raise TableError(
-            f"The {metric} distance is undefined for {table.name_row(row) if table else f'row {row}'}, which "
+            f"The {metric} distance is undefined for {table.rows.describe(row) if table else f'row {row}'}, which "
             f"is {fault}. Leave it out, or use another measure.",
             code="undefined_distance",
-            row=table.input_row(row) if table else row,
+            row=table.rows.number(row) if table else row,
         )
     rows = np.asarray(rows / largest)
     rows /= np.sqrt((rows * rows).sum(axis=1, keepdims=True))
@@ -185,7 +154,7 @@ def _require_zeros_and_ones(table: Table, metric: str) -> None:
         name = table.numeric_features[place].name
         raise TableError(
             f"{metric} needs 0/1 columns, but '{name}' has {table.numbers[row, place]:g} in "
-            f"{table.name_row(int(row))}. Declare it nominal or ordinal, or use gower or braycurtis.",
-            row=table.input_row(row),
+            f"{table.rows.describe(int(row))}. Declare it nominal or ordinal, or use gower or braycurtis.",
+            row=table.rows.number(row),
             column=name,
         )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from agrupa import runtime
+from agrupa import context, parallel
 from agrupa.analyses import costs
 from agrupa.analyses.result import Result
 from agrupa.analyses.study import Subject
-from agrupa.errors import OptionError, warn
+from agrupa.context import Cost, warn
+from agrupa.errors import OptionError
 from agrupa.evaluate.profiles import profiles
 from agrupa.kernels.distances.coordinates import evenly_spaced, principal_axes, principal_coordinates
 from agrupa.kernels.distances.matrix import square_matrix
@@ -59,7 +60,7 @@ class _Artist:
         return np.sort(np.concatenate(drawn))
 
     def _names(self, rows: Indices, most: int) -> list[object]:
-        return [self.subject.study.table.id_of(row) for row in rows] if len(rows) <= most else []
+        return [self.subject.study.table.rows.id_of(row) for row in rows] if len(rows) <= most else []
 
     def dendrogram(self) -> Figure:
         subject, k = self.subject, len(self.subject.clusters)
@@ -68,14 +69,14 @@ class _Artist:
         cut = subject.height
         if cut is None and k > 1 and "linkage" in self.fields:
             cut = float(np.append(0, subject.tree.heights)[-k:][:2].mean())
-        return dendrogram(subject.tree, subject.study.table.id_of, subject.labels, subject.clusters, cut)
+        return dendrogram(subject.tree, subject.study.table.rows.id_of, subject.labels, subject.clusters, cut)
 
     def silhouette(self) -> Figure:
         study, labels = self.subject.study, self.labels
         if labels.min() == labels.max():
             raise _not_drawable("silhouette", "two clusters or more")
         if self.fields.get("silhouette"):
-            widths = self.fields["silhouette"]["values"][study.table.input_row(np.arange(len(labels)))]
+            widths = self.fields["silhouette"]["values"][study.table.rows.number(np.arange(len(labels)))]
         else:
             rows = self._some_rows("silhouette", _SILHOUETTE_ROWS)
             costs.silhouette(space := study.space_of(rows))
@@ -113,7 +114,9 @@ class _Artist:
         view = maps.Projection(
             points, group_moments(np.ascontiguousarray(points), labels, k).mean, axis_names, title
         )
-        names = self._names(rows, maps.MOST_NAMED_POINTS if self.subject.study.table.ids is not None else 0)
+        names = self._names(
+            rows, maps.MOST_NAMED_POINTS if self.subject.study.table.rows.ids is not None else 0
+        )
         return maps.scatter(view, labels, self.subject.clusters, names)
 
     def heatmap(self) -> Figure:
@@ -145,12 +148,12 @@ def illustrate(
     result: Result, subject: Subject, names: Sequence[str], accept: str, with_report: bool
 ) -> None:
     """Add the plots to the result's fields or, for an image or the report, make that its body."""
-    runtime.claim_more(2**27, 3e8, "Leave out `plots`.")
+    context.hold(Cost(2**27, 3e8, "Leave out `plots`."))
     fields = result.fields
     artist = _Artist(subject, fields)
 
     def draw(name: str, kind: str) -> bytes:
-        runtime.progress("plots", _REPORT_PLOTS.index(name) / len(_REPORT_PLOTS))
+        parallel.progress("plots", _REPORT_PLOTS.index(name) / len(_REPORT_PLOTS))
         figure: Callable[[], Figure] = getattr(artist, name)
         return rendered(figure, kind)
 

@@ -3,9 +3,9 @@
 from isal import isal_zlib
 
 from agrupa.analyses.result import Result
+from agrupa.job import Job, Sink
 from agrupa.render.json_output import write_json
 from agrupa.render.table_output import arrow_size, write_arrow, write_csv
-from agrupa.runtime import Job, Sink
 from agrupa.schemas import media
 
 _GZIP_FRAME = 31
@@ -14,7 +14,7 @@ _GZIP_FRAME = 31
 def write_response(job: Job, result: Result, csv_style: str, sink: Sink) -> None:
     kind = media.JSON if job.accept == media.EVENTS else job.accept
     headers = {"content-type": f"{kind}; charset=utf-8" if kind.startswith("text/") else kind}
-    if codes := dict.fromkeys(warning["code"] for warning in result.fields["warnings"]):
+    if codes := dict.fromkeys(warning.code for warning in result.fields["warnings"]):
         headers["agrupa-warnings"] = ", ".join(codes)
     # Floats in binary hardly compress.
     packer = None

@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
 from agrupa.errors import AgrupaError, DeadlineError, StalledError, TooLargeError, in_bytes
-from agrupa.runtime import Job
+from agrupa.job import Job
 from agrupa.schemas import media
 from agrupa.server.delivery import Delivery, EventDelivery
 from agrupa.server.workers.admission import Ticket

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fastapi import Request
 
 from agrupa.errors import NotAcceptableError, UnsupportedError, quoted
-from agrupa.runtime import Job
+from agrupa.job import Job
 from agrupa.schemas import media
 
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.errors import TableError, UnreadableError
 from agrupa.kernels.jit import Matrix
+from agrupa.kernels.stacking import stack
 from agrupa.tables.limits import admit_unpacked, unpacked_limit
 from agrupa.tables.raw import Cells, RawTable, check_width, from_matrix
-from agrupa.tables.table import stack
 
 _USAGE = Path("/proc/self/statm")
 _FLOAT = pa.float64()
@@ -135,7 +135,7 @@ def read_parquet(data: Any) -> RawTable:
         # As dictionaries, so that one long text in every row is measured before it is copied.
         texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
         file = pq.ParquetFile(pa.BufferReader(buffer), metadata=metadata, read_dictionary=texts)
-        table = file.read(use_threads=runtime.supervisor.threads() > 1)
+        table = file.read(use_threads=context.current().threads() > 1)
         table.validate(full=True)
         return from_arrow(table)
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from agrupa.errors import OptionError, TableError, listed, quoted, warn
+from agrupa.context import warn
+from agrupa.errors import OptionError, TableError, listed, quoted
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.tables.number_text import NOT_AVAILABLE
 from agrupa.tables.raw import Cells, as_text

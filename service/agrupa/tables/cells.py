@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agrupa.errors import TableError, quoted, warn
+from agrupa.context import warn
+from agrupa.errors import TableError, quoted
 from agrupa.kernels.jit import Vector
-from agrupa.runtime import parallel_map
+from agrupa.parallel import parallel_map
 from agrupa.tables.arrow_input import as_floats
 from agrupa.tables.number_text import Digits, find_digits, to_numbers
 from agrupa.tables.raw import Cells, RawTable

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agrupa.errors import OptionError, TableError, listed, warn
+from agrupa.context import warn
+from agrupa.errors import OptionError, TableError, listed
 from agrupa.schemas.table import ColumnSpec
 from agrupa.tables import categories
 from agrupa.tables.cells import Parsed

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 from bs4 import UnicodeDammit
 
-from agrupa import runtime
+from agrupa import context
+from agrupa.context import Cost
 from agrupa.errors import OptionError, TableError, UnreadableError
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.arrow_input import from_arrow
@@ -107,7 +108,7 @@ def _read_regular(
         table = arrow_csv.read_csv(
             pa.py_buffer(text),
             arrow_csv.ReadOptions(
-                column_names=list(types), use_threads=runtime.supervisor.threads() > 1, block_size=2**21
+                column_names=list(types), use_threads=context.current().threads() > 1, block_size=2**21
             ),
             arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
             arrow_csv.ConvertOptions(
@@ -125,7 +126,7 @@ def _read_regular(
 
 def _read_irregular(text: str, delimiter: str, width: int) -> list[Any]:
     """For rows of uneven length, and spaces before quotes, which Arrow's reader does not take."""
-    runtime.claim_more(40 * len(text), 40 * len(text), "Give every row the same number of cells.")
+    context.hold(Cost(40 * len(text), 40 * len(text), "Give every row the same number of cells."))
     rows: list[Row] = []
     try:
         for row in csv.reader(

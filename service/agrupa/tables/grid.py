@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from agrupa.errors import TableError, listed, quoted, warn
+from agrupa.context import warn
+from agrupa.errors import TableError, listed, quoted
 from agrupa.tables.cells import is_text
 from agrupa.tables.number_text import NOT_AVAILABLE, looks_numeric
 from agrupa.tables.raw import Cells, RawTable

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agrupa.errors import AgrupaError, OptionError, TableError, listed, warn
+from agrupa.context import warn
+from agrupa.errors import AgrupaError, OptionError, TableError, listed
 from agrupa.prepare.coding import Feature
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
 from agrupa.tables import categories
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.column_types import declared, inferred, row_names
 from agrupa.tables.raw import Cells, RawTable
+from agrupa.tables.rows import Rows
 from agrupa.tables.table import LARGEST_VALUE, Column, Table
 from agrupa.tables.totals import rows_without_totals
 
@@ -88,7 +90,7 @@ def _check_magnitudes(table: Table) -> None:
         if suspect and (huge := np.abs(column.values) > LARGEST_VALUE).any():
             row = int(huge.argmax())
             raise TableError(
-                f"Column '{column.name}' has {column.values[row]:g} in {table.name_row(row)}. Numbers must be "
+                f"Column '{column.name}' has {column.values[row]:g} in {table.rows.describe(row)}. Numbers must be "
                 "finite, and no larger than 1e100.",
                 code="number_out_of_range",
                 row=row,
@@ -132,6 +134,7 @@ def given_labels(cells: Cells, count: int, option: str) -> Column:
 
 
 def _assemble(raw: RawTable, columns: list[Column], ids: object) -> Table:
+    rows = Rows(len(raw), ids=ids)
     is_whole_matrix = (
         raw.matrix is not None
         and all(
@@ -140,7 +143,11 @@ def _assemble(raw: RawTable, columns: list[Column], ids: object) -> Table:
         )
         and len(columns) == len(raw.columns)
     )
-    table = Table.of(columns, len(raw), ids, numbers=raw.matrix if is_whole_matrix else None)
+    table = (
+        Table.of(columns, rows)
+        if raw.matrix is None or not is_whole_matrix
+        else Table(columns, raw.matrix, rows)
+    )
     _check_magnitudes(table)
     return table
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from agrupa import runtime
+from agrupa import context, parallel
+from agrupa.context import Cost
 from agrupa.errors import OptionError, TableError, TooLargeError, UnreadableError
 from agrupa.kernels.jit import Matrix
 from agrupa.tables.json_cells import keep_their_digits, sorted_columns
@@ -42,7 +43,7 @@ def plain(value: Any) -> Any:
 
 def _count(data: Any, byte: bytes) -> int:
     values = np.frombuffer(data, np.uint8)
-    return sum(int(np.count_nonzero(values[a:b] == ord(byte))) for a, b in runtime.spans(len(values), 2**18))
+    return sum(int(np.count_nonzero(values[a:b] == ord(byte))) for a, b in parallel.spans(len(values), 2**18))
 
 
 def _keys(mapping: Any) -> list[str]:
@@ -65,13 +66,13 @@ def _list_count(value: Any, is_cell: bool = False) -> int:
 def parse_document(data: Any, what: str) -> Any:
     if len(data) > _LARGE_TEXT:
         # Short cells, such as 0 and 1, take far more memory than the size of their text suggests.
-        runtime.claim_more(max(48 * _count(data, b",") - 5 * len(data), 0), 0, "Send an Arrow stream.")
+        context.hold(Cost(max(48 * _count(data, b",") - 5 * len(data), 0), 0, "Send an Arrow stream."))
     try:
         return simdjson.Parser().parse(data)
     except (ValueError, RuntimeError):
         pass
     # Python's parser says where the fault is, and takes what Python clients write: NaN, and huge integers.
-    runtime.claim_more(25 * len(data), 30 * len(data), "Send strict JSON, or an Arrow stream.")
+    context.hold(Cost(25 * len(data), 30 * len(data), "Send strict JSON, or an Arrow stream."))
     try:
         document = json.loads(bytes(data))
         json.dumps(document, ensure_ascii=False).encode()
@@ -107,7 +108,7 @@ def parse_request(
             if is_large_table and (table := _read_large(data, keys.index(key), value, is_trusted)):
                 bulk[key] = table
             elif not is_trusted:
-                runtime.claim_more(25 * len(data), 20 * len(data), "Send an Arrow stream.")
+                context.hold(Cost(25 * len(data), 20 * len(data), "Send an Arrow stream."))
                 bulk[key] = plain(value)
     return small, {key: value for key, value in bulk.items() if value is not None}
 
@@ -118,7 +119,7 @@ def _read_large(data: Any, member: int, value: Any, is_trusted: bool) -> RawTabl
         return None
     if is_trusted and (table := _read_plain(value)):
         return table
-    runtime.claim_more(6 * len(data), 3 * len(data), "Send an Arrow stream.")
+    context.hold(Cost(6 * len(data), 3 * len(data), "Send an Arrow stream."))
     named = value if isinstance(value, simdjson.Object) else value[0]
     names = list(named) if isinstance(named, simdjson.Object) else None
     check_width(len(named) if isinstance(named, _Lists | _Objects) else 1)
@@ -176,7 +177,7 @@ def read_list(value: Any, name: str) -> Cells:
 
 
 def _objects(value: Any, cells: int) -> Any:
-    runtime.claim_more(100 * cells, 100 * cells, "Send an Arrow stream.")
+    context.hold(Cost(100 * cells, 100 * cells, "Send an Arrow stream."))
     return plain(value)
 
 
@@ -210,7 +211,7 @@ def _read_records(records: Any, option: str) -> RawTable:
     names = list(dict.fromkeys(chain.from_iterable(records)))
     check_width(len(names))
     cells = len(names) * len(records)
-    runtime.claim_more(16 * cells, 50 * cells, "Send fewer columns.")
+    context.hold(Cost(16 * cells, 50 * cells, "Send fewer columns."))
     return RawTable(names, [cells_of(list(map(dict.get, records, repeat(name))), name) for name in names])
 
 

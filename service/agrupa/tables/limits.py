@@ -1,17 +1,14 @@
 """The limit on what a body may unpack to."""
 
-from functools import cache
-
-from agrupa import runtime
+from agrupa import context
+from agrupa.context import Cost
 from agrupa.errors import TooLargeError, in_bytes
-from agrupa.settings import Settings
 
 SMALLER = "Send fewer rows or columns."
 
 
-@cache
 def unpacked_limit() -> int:
-    return int(Settings().max_body)
+    return int(context.current().settings.max_body)
 
 
 def admit_unpacked(size: int, what: str, memory_per_byte: float = 3, work_per_byte: float = 3) -> None:
@@ -20,4 +17,4 @@ def admit_unpacked(size: int, what: str, memory_per_byte: float = 3, work_per_by
         raise TooLargeError(
             f"{what} unpacks to more than the limit of {in_bytes(unpacked_limit())}. {SMALLER}"
         )
-    runtime.claim_more(memory_per_byte * size, work_per_byte * size, SMALLER)
+    context.hold(Cost(memory_per_byte * size, work_per_byte * size, SMALLER))

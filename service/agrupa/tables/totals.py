@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from agrupa.errors import TableError, quoted, warn
+from agrupa.context import warn
+from agrupa.errors import TableError, quoted
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.tables.cells import Parsed
 

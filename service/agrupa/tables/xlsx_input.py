@@ -8,7 +8,8 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from agrupa.errors import OptionError, TableError, UnreadableError, listed, warn
+from agrupa.context import warn
+from agrupa.errors import OptionError, TableError, UnreadableError, listed
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.grid import HEAD_ROWS, find_layout, trimmed
 from agrupa.tables.limits import admit_unpacked

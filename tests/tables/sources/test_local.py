@@ -7,6 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from agrupa.analyses.partitioned import survey
+from agrupa.context import Context, running
+from agrupa.settings import Settings
 from agrupa.tables.sources import output, partitions, runners
 from tests.support import ARROW, blobs, response_model
 
@@ -20,6 +22,8 @@ def _small_parts(monkeypatch, root, tmp_path):
     monkeypatch.setattr(partitions, "BATCH_CELLS", 3_000)
     monkeypatch.setattr(runners.LocalRunner, "KEPT_BYTES", 150_000)
     monkeypatch.setattr(survey, "HEAD_ROWS", 500)
+    with running(Context(Settings())):
+        yield
 
 
 @pytest.mark.parametrize("source", ["whole.parquet", "split/*.parquet"])

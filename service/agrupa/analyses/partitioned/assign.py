@@ -13,7 +13,7 @@ from agrupa.analyses.partitioned.labels import with_labels
 from agrupa.analyses.partitioned.reader import Batch
 from agrupa.analyses.partitioned.survey import HEAD_ROWS, Survey, reader_for
 from agrupa.analyses.result import Result
-from agrupa.errors import collect_warnings, warn
+from agrupa.context import collect_warnings, warn
 from agrupa.methods.models import Prototypes, open_model
 from agrupa.operations.request import Request
 from agrupa.schemas.assign import AssignRequest

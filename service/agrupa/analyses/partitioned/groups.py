@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.analyses import costs
 from agrupa.analyses.partitioned.reader import Batch
 from agrupa.analyses.partitioned.survey import Survey, add_each, add_moments, add_roots
-from agrupa.errors import warn, warn_undefined
+from agrupa.context import Cost, warn, warn_undefined
+from agrupa.evaluate.manova import manova
 from agrupa.evaluate.profiles import Counted, count_levels, describe_clusters
 from agrupa.evaluate.quality import CENTROID_FIGURES
 from agrupa.kernels.jit import Indices, Matrix
-from agrupa.kernels.statistics.manova import manova, within_root
+from agrupa.kernels.linear_algebra import within_root
+from agrupa.kernels.stacking import stack
 from agrupa.kernels.statistics.moments import Moments, group_moments, squares_to_centre
 from agrupa.kernels.statistics.quantiles import Brackets, add_histograms, exact_quantiles, histograms
 from agrupa.kernels.validity import centroids
 from agrupa.kernels.validity.silhouette import silhouette
 from agrupa.tables.raw import as_text
-from agrupa.tables.table import stack
 
 SILHOUETTE_ROWS = 20_000
 _FOLDS = 10
@@ -77,7 +78,7 @@ def _most_typical(
     squares, found = squares_to_centre(embedded(batch), labels, moments), []
     for cluster in range(len(moments.size)):
         own = np.where(labels == cluster, squares, np.inf)
-        row = int(batch.table.input_row(own.argmin()))
+        row = int(batch.table.rows.number(own.argmin()))
         name = batch.arrow[id_column][row].as_py() if id_column else batch.first_row + row
         name = name if name is None or isinstance(name, int) else as_text(name)
         found.append((float(own.min()), batch.first_row + row, name))
@@ -92,7 +93,7 @@ class Groups:
 
     def __post_init__(self) -> None:
         cells = len(self.names) * sum(1 + len(column.levels) for column in self.survey.reader.columns)
-        runtime.claim_more(2_000 * cells, 0, "Use fewer groups or columns.")
+        context.hold(Cost(2_000 * cells, 0, "Use fewer groups or columns."))
 
     def moments_of(self, points: Coordinates) -> Moments:
         return self.survey.scan(partial(_moments, self.label, len(self.names), points), add_moments, "means")  # type: ignore[no-any-return]

@@ -16,7 +16,8 @@ from agrupa.analyses.partitioned.labels import with_labels
 from agrupa.analyses.partitioned.reader import Batch, Reader, folded
 from agrupa.analyses.partitioned.survey import Survey, add_each, add_moments, open_survey
 from agrupa.analyses.result import Result
-from agrupa.errors import OptionError, collect_warnings, warn
+from agrupa.context import collect_warnings, warn
+from agrupa.errors import OptionError
 from agrupa.evaluate.quality import wanted_figures
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix
@@ -27,7 +28,7 @@ from agrupa.kernels.partition.seeds import spread_seeds, squares_space
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.methods.models import Prototypes, model_json
 from agrupa.operations.request import Request
-from agrupa.runtime import stage
+from agrupa.parallel import stage
 from agrupa.schemas.kmeans import KMeansRequest
 from agrupa.tables.sources.partitions import Partition, Source
 from agrupa.tables.sources.runners import Runner
@@ -134,8 +135,8 @@ def _start(survey: Survey, rows: _Rows, options: KMeansRequest, fields: dict[str
     with collect_warnings() as warnings:
         found = in_memory.cluster_by_means(study, options.model_copy(update={"include": []}))
     for warning in warnings:
-        if warning["code"] != "not_converged":
-            warn(**warning)
+        if warning.code != "not_converged":
+            warn(warning.code, warning.message)
     if "selection" in found.fields:
         fields["selection"] = found.fields["selection"]
     assert found.prototypes

@@ -11,7 +11,8 @@ from agrupa.analyses.partitioned.groups import Groups, by_column
 from agrupa.analyses.partitioned.reader import Batch
 from agrupa.analyses.partitioned.survey import Survey, open_survey
 from agrupa.analyses.result import Result
-from agrupa.errors import OptionError, warn_undefined
+from agrupa.context import warn_undefined
+from agrupa.errors import OptionError
 from agrupa.evaluate.quality import CENTROID_FIGURES
 from agrupa.kernels.jit import Matrix
 from agrupa.kernels.validity.agreement import Crossing

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.analyses.partitioned.reader import Batch, Reader
 from agrupa.analyses.partitioned.survey import Survey
 from agrupa.analyses.result import Result
-from agrupa.errors import warn
+from agrupa.context import Cost, warn
 from agrupa.render.table_output import batch_of
 from agrupa.schemas import media
 from agrupa.tables.sources.output import write_parquet
@@ -57,10 +57,10 @@ def with_labels(
 
     if destination or accept in (media.ARROW, media.CSV):
         held = min(
-            source.rows, 2 * runtime.supervisor.most_threads * max(part.rows for part in source.partitions)
+            source.rows, 2 * context.current().most_threads * max(part.rows for part in source.partitions)
         )
-        runtime.claim_more(
-            held * (100 if reader.id_column else 40), 0, "Write the source in smaller row groups."
+        context.hold(
+            Cost(held * (100 if reader.id_column else 40), 0, "Write the source in smaller row groups.")
         )
     else:
         warn(

@@ -33,7 +33,7 @@ class Batch:
 
     @property
     def row_numbers(self) -> Any:
-        return self.first_row + self.table.input_row(np.arange(len(self.table)))
+        return self.first_row + self.table.rows.number(np.arange(len(self.table)))
 
     @property
     def labels(self) -> Any:
@@ -67,7 +67,7 @@ class Reader:
             for read, c in zip(table.columns, self.columns, strict=True)
         ]
         is_same = all(column.role == "feature" or column.type != "numeric" for column in columns)
-        table = Table.of(columns, len(table), numbers=table.numbers if is_same else None)
+        table = Table(columns, table.numbers, table.rows) if is_same else Table.of(columns, table.rows)
         required = [column for column in table.columns if column.role == "label"]
         table = gaps.drop_incomplete(
             table, required + (gaps.features_with_gaps(table) if self.missing == "drop" else [])

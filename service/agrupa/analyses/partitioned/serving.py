@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.analyses.partitioned.assign import assign
 from agrupa.analyses.partitioned.kmeans import kmeans
 from agrupa.analyses.partitioned.labelled import anova, validate
 from agrupa.analyses.result import Result
+from agrupa.context import Cost
 from agrupa.errors import OptionError
 from agrupa.operations.request import Request
 from agrupa.schemas import media
@@ -54,14 +55,14 @@ def result_from_source(
     source = open_source(options.source)
     if name not in _IN_PARTS or obstacle:
         advice = f"{_WAY_OUT}, without `{obstacle}`." if name in _IN_PARTS else f"{_WAY_OUT}."
-        runtime.claim_more(4 * source.unpacked_bytes, 3 * source.unpacked_bytes, advice)
+        context.hold(Cost(4 * source.unpacked_bytes, 3 * source.unpacked_bytes, advice))
         request.bulk["data"] = source.head(source.rows)
         yield in_memory(request)
         return
     batch = 8 * min(max(BATCH_CELLS, 256 * len(source.schema)), source.rows * len(source.schema))
-    memory = (runtime.supervisor.most_threads + 1) * 8 * batch + min(
+    memory = (context.current().most_threads + 1) * 8 * batch + min(
         source.unpacked_bytes, LocalRunner.KEPT_BYTES
     )
-    runtime.claim_more(memory, 1e9, "The service needs a larger memory budget to read any source.")
+    context.hold(Cost(memory, 1e9, "The service needs a larger memory budget to read any source."))
     with open_runner() as runner:
         yield _IN_PARTS[name](request, source, runner)

@@ -10,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.analyses.fitting import scale_for
 from agrupa.analyses.partitioned.reader import Batch, Reader, fold_partition, folded
 from agrupa.analyses.study import Study, describe_table
-from agrupa.errors import TableError, TooLargeError, warn
+from agrupa.context import Cost, warn
+from agrupa.errors import TableError, TooLargeError
 from agrupa.evaluate.verdict import sample_of
 from agrupa.kernels.jit import Indices, Matrix
-from agrupa.kernels.statistics.manova import stack_roots, within_root
+from agrupa.kernels.linear_algebra import stack_roots, within_root
 from agrupa.kernels.statistics.moments import ONE_GROUP, Moments, combine, group_moments
 from agrupa.kernels.statistics.quantiles import Brackets, add_histograms, exact_quantiles, histograms
 from agrupa.prepare import missing as gaps
@@ -30,6 +31,7 @@ from agrupa.tables.arrow_input import from_arrow
 from agrupa.tables.cells import parse_columns
 from agrupa.tables.column_types import declared, inferred
 from agrupa.tables.interpret import interpret
+from agrupa.tables.rows import Rows
 from agrupa.tables.sources.partitions import Partition, Source
 from agrupa.tables.sources.runners import Runner
 from agrupa.tables.table import Column, Table
@@ -114,11 +116,11 @@ class Survey:
     def rows(self, numbers: Indices, reader: Reader | None = None) -> Study:
         """The given rows of the source, less any dropped ones."""
         reader = reader or self.reader.only("feature", "label")
-        runtime.claim_more(40 * len(numbers) * len(reader.columns), 0, "Name fewer `features`.")
+        context.hold(Cost(40 * len(numbers) * len(reader.columns), 0, "Name fewer `features`."))
         kept, *values = np.hstack(self.scan(partial(_pick, np.unique(numbers)), add, "sample", reader))
         columns = [column._replace(values=own) for column, own in zip(reader.columns, values, strict=True)]
         labels = next((column for column in columns if column.role == "label"), None)
-        return Study(Table.of(columns, self.source.rows, None, kept.astype(np.int64)), reader.recipe, labels)
+        return Study(Table.of(columns, Rows(self.source.rows, kept.astype(np.int64))), reader.recipe, labels)
 
     def sample(self, size: int, seed: int) -> Study:
         """The same rows however the files are split."""

@@ -16,7 +16,7 @@ from agrupa.kernels.distances.tiles import (
 )
 from agrupa.kernels.jit import Matrix, Vector, inline, kernel
 from agrupa.kernels.simd import LANES, load, scratch, scratch_indices, store
-from agrupa.runtime import parallel_map, spans, stage
+from agrupa.parallel import parallel_map, spans, stage
 
 
 @inline

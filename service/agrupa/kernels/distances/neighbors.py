@@ -17,7 +17,7 @@ from agrupa.kernels.simd import (
     scratch,
     splat,
 )
-from agrupa.runtime import parallel_map, spans
+from agrupa.parallel import parallel_map, spans
 
 
 @inline

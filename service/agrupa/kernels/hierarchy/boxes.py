@@ -30,7 +30,7 @@ from agrupa.kernels.simd import (
     smaller,
     splat,
 )
-from agrupa.runtime import parallel_map, spans
+from agrupa.parallel import parallel_map, spans
 
 FAR = 1e300
 _MARGIN = 1 + 1e-15

@@ -23,7 +23,7 @@ from agrupa.kernels.hierarchy.tournament import pair_rank, play_all, replay
 from agrupa.kernels.hierarchy.tree import Merges, empty_merges
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.simd import scratch_indices
-from agrupa.runtime import progress
+from agrupa.parallel import progress
 
 _FEW = 256
 

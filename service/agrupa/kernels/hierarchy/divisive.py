@@ -7,7 +7,7 @@ from agrupa.kernels.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, fil
 from agrupa.kernels.hierarchy.tree import Merges, empty_merges
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.simd import LANES, aligned, larger, load, padded, scratch, store
-from agrupa.runtime import progress
+from agrupa.parallel import progress
 
 
 @inline

@@ -41,7 +41,7 @@ from agrupa.kernels.simd import (
     splat,
     store,
 )
-from agrupa.runtime import parallel_map, progress, spans
+from agrupa.parallel import parallel_map, progress, spans
 
 # Fixed, not taken from the free memory: a rebuilt row rounds differently from a kept one.
 _STORE_BYTES = 2 * 2**30

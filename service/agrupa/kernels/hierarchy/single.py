@@ -14,7 +14,7 @@ from agrupa.kernels.hierarchy.boxes import FAR, build_boxes, fit_boxes, search_a
 from agrupa.kernels.hierarchy.tournament import pair_rank
 from agrupa.kernels.hierarchy.tree import Merges, empty_merges, find_root
 from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, indices, kernel
-from agrupa.runtime import stage
+from agrupa.parallel import stage
 
 # A scan of all rows keeps this many candidates, which spares most scans in later rounds.
 _CANDIDATES = 8

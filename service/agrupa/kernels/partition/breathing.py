@@ -12,7 +12,7 @@ from agrupa.kernels.partition.lloyd import iterate, start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres
 from agrupa.kernels.partition.seeds import greedy_seeds, squares_space
 from agrupa.kernels.partition.splits import best_splits
-from agrupa.runtime import stage
+from agrupa.parallel import stage
 
 # What the best split gains, as a share of the cheapest removal, below which a swap of centres seldom pays,
 # and never does.

@@ -22,7 +22,7 @@ from agrupa.kernels.simd import (
     splat,
     store,
 )
-from agrupa.runtime import parallel_map, progress
+from agrupa.parallel import parallel_map, progress
 
 _SAFETY = 1e-10
 _SCAN = 1024

@@ -5,19 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.errors import warn
 from agrupa.kernels.distances.neighbors import nearest_target
 from agrupa.kernels.distances.space import Space, pair_work, subspace, toward
 from agrupa.kernels.distances.tiles import TILE_ROWS, consecutive, fill
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.partition.seeds import greedy_seeds
 from agrupa.kernels.simd import LANES, aligned, load, padded, scratch, scratch_indices, smaller, splat, store
-from agrupa.runtime import parallel_map, progress
+from agrupa.parallel import parallel_map, progress
 
 # Above this many rows, swaps are searched on samples.
 EXACT_ROWS = 20_000
 SAMPLE_ROWS = 10_000
-_SAMPLES = 3
+SAMPLES = 3
 # Candidates that are weighed together; the best of them is swapped in at once.
 _BATCH = 64
 _TILE = TILE_ROWS * _BATCH
@@ -146,9 +145,14 @@ def _distinct_start(seeds: Indices, count: int) -> Indices:
     return np.concatenate([distinct, np.delete(np.arange(count), distinct)[: len(seeds) - len(distinct)]])
 
 
+def needs_samples(count: int, k: int) -> bool:
+    """Whether swaps are searched on samples, not on all `count` rows."""
+    return count > EXACT_ROWS and 2 * k < SAMPLE_ROWS
+
+
 def find_medoids(space: Space, k: int, restarts: int | None, rng: np.random.Generator) -> Medoids:
-    if space.targets > EXACT_ROWS and 2 * k < SAMPLE_ROWS:
-        return _from_samples(space, k, restarts or _SAMPLES, rng)
+    if needs_samples(space.targets, k):
+        return _from_samples(space, k, restarts or SAMPLES, rng)
     # Greedy starts resemble each other, so every other one is plain random.
     starts = [
         rng.choice(space.targets, k, replace=False)
@@ -168,9 +172,4 @@ def _from_samples(space: Space, k: int, samples: int, rng: np.random.Generator) 
         sample = np.union1d(rng.choice(space.targets, SAMPLE_ROWS, replace=False), best.medoids)
         medoids = _swap_until_settled(subspace(space, sample), np.searchsorted(sample, best.medoids))[1]
         best = min(best, assign_to_medoids(space, sample[medoids]), key=lambda found: found.distances.sum())
-    warn(
-        "sampled",
-        f"The table has more than {EXACT_ROWS:,} rows, so medoids were chosen on {samples} samples of "
-        f"{SAMPLE_ROWS:,}. Every row was then assigned to its nearest medoid.",
-    )
     return best

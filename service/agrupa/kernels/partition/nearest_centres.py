@@ -16,7 +16,7 @@ from agrupa.kernels.simd import (
     splat,
     store,
 )
-from agrupa.runtime import parallel_map, spans
+from agrupa.parallel import parallel_map, spans
 
 _MOST_BLOCKS = 32
 _CELLS = 3 * LANES

@@ -10,7 +10,7 @@ import numpy as np
 
 from agrupa.kernels.jit import Indices, Matrix, Singles, Vector, inline, kernel
 from agrupa.kernels.simd import LANES, add_scaled_singles, aligned, load, scratch, splat, store
-from agrupa.runtime import parallel_map, spans
+from agrupa.parallel import parallel_map, spans
 
 _ROWS = 2 * LANES
 _TOGETHER = 6

@@ -13,7 +13,7 @@ from agrupa.kernels.partition.lloyd import Run, advance, restart, start_run
 from agrupa.kernels.partition.nearest_centres import measure_block
 from agrupa.kernels.partition.seeds import TRIALS, choose_greedily, draw, greedy_seeds, squares_space
 from agrupa.kernels.simd import padded
-from agrupa.runtime import progress
+from agrupa.parallel import progress
 
 SMALL_TABLE = 2_000
 _RESTARTS = 16

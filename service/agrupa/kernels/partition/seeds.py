@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from agrupa.errors import OptionError
 from agrupa.kernels.distances.formulas import SQUARES
 from agrupa.kernels.distances.space import Space, make_space
 from agrupa.kernels.distances.tiles import TILE_SIZE, TILE_WIDTH, fill
@@ -82,7 +81,10 @@ def greedy_seeds(space: Space, k: int, rng: np.random.Generator) -> Indices:
 
 
 def spread_seeds(space: Space, k: int, apart: float | None, rng: np.random.Generator) -> Indices:
-    """Random distinct rows at least `apart`; failing that, or with None, each the farthest from the rest."""
+    """Random distinct rows at least `apart`; with None, each the farthest from those before.
+
+    Returns fewer than k if no row is left that is far enough from the others.
+    """
     closest = np.full(padded(space.targets), np.inf)
     squares, seeds = closest[: space.targets], indices(k, int(rng.integers(space.targets)))
     for step in range(1, k):
@@ -92,18 +94,5 @@ def spread_seeds(space: Space, k: int, apart: float | None, rng: np.random.Gener
         elif len(allowed := np.flatnonzero((squares > 0) & (np.sqrt(squares) >= apart))):
             seeds[step] = rng.choice(allowed)
         else:
-            return _farthest_seeds(space, k, apart, rng)
+            return seeds[:step]
     return seeds
-
-
-def _farthest_seeds(space: Space, k: int, apart: float, rng: np.random.Generator) -> Indices:
-    for _ in range(10):
-        seeds = spread_seeds(space, k, None, rng)
-        reached = np.linalg.norm(space.rows[seeds[:-1]] - space.rows[seeds[-1]], axis=1).min()
-        if reached >= apart:
-            return seeds
-    raise OptionError(
-        f"No {k} rows were found that are {apart:g} apart; about {reached:.4g} is possible. Lower "
-        "`min_seed_distance`, which is in scaled units.",
-        option="min_seed_distance",
-    )

@@ -9,7 +9,7 @@ import numpy as np
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, inline, kernel
 from agrupa.kernels.partition.prototypes import sorted_by_cluster
 from agrupa.kernels.simd import LANES, load, multiply_add, splat, total
-from agrupa.runtime import parallel_map, spans
+from agrupa.parallel import parallel_map, spans
 
 _ITERATIONS = 3
 

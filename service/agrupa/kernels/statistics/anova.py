@@ -7,7 +7,7 @@ from scipy import special
 
 from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
 from agrupa.kernels.statistics.moments import Moments
-from agrupa.runtime import parallel_map
+from agrupa.parallel import parallel_map
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from agrupa.kernels.simd import (
     splat,
     store,
 )
-from agrupa.runtime import parallel_map, spans
+from agrupa.parallel import parallel_map, spans
 
 ONE_GROUP = indices(0)
 _CELLS = 6 * LANES

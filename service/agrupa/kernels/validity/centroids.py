@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from agrupa.errors import warn_undefined
 from agrupa.kernels.distances.formulas import EUCLIDEAN
 from agrupa.kernels.distances.matrix import blocks
 from agrupa.kernels.distances.space import make_space
@@ -15,12 +14,10 @@ def between_ss(moments: Moments) -> float:
 
 
 def calinski_harabasz(moments: Moments) -> float | None:
+    """None for one cluster, or if no cluster has any spread."""
     sizes, within = moments.size[:, 0], float(moments.squares.sum())
     k = int(np.count_nonzero(sizes))
     if k < 2 or within == 0:
-        warn_undefined(
-            "calinski_harabasz", "there is only one cluster" if k < 2 else "no cluster has any spread"
-        )
         return None
     return between_ss(moments) / (k - 1) / (within / (float(sizes.sum()) - k))
 
@@ -32,17 +29,16 @@ def summed_radii(rows: Matrix, labels: Indices, moments: Moments) -> Vector:
 
 
 def davies_bouldin(moments: Moments, radii: Vector) -> float | None:
+    """None for one cluster, or if two have the same centre."""
     used = moments.size[:, 0] > 0
     spreads, worst = radii[used] / moments.size[used, 0], []
     if len(spreads) < 2:
-        warn_undefined("davies_bouldin", "there is only one cluster")
         return None
     for first, block in blocks(make_space(EUCLIDEAN, moments.deviations()[2][used]), condensed=False):
         apart = block.reshape(-1, len(spreads))
         np.fill_diagonal(apart[:, first:], np.inf)
         together = spreads[first : first + len(apart), None] + spreads
         if (apart <= 1e-14 * together).any():
-            warn_undefined("davies_bouldin", "two clusters have the same centre")
             return None
         worst.append((together / apart).max(axis=1))
     return float(np.concatenate(worst).mean())

@@ -27,7 +27,7 @@ from agrupa.kernels.simd import (
     store,
     total,
 )
-from agrupa.runtime import parallel_map
+from agrupa.parallel import parallel_map
 
 _BLOCKS = 16
 

@@ -29,7 +29,7 @@ from agrupa.kernels.simd import (
     splat,
     total,
 )
-from agrupa.runtime import parallel_map
+from agrupa.parallel import parallel_map
 
 
 @kernel

@@ -4,7 +4,7 @@ import asyncio
 from typing import Protocol
 
 from agrupa.errors import UnavailableError
-from agrupa.runtime import Job
+from agrupa.job import Job
 from agrupa.server.workers import protocol
 from agrupa.server.workers.admission import Ticket
 from agrupa.server.workers.body import Body

@@ -14,9 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.errors import AgrupaError, unforeseen
 from agrupa.server.workers import protocol
+from agrupa.settings import Settings
 
 # A job below both of these runs at once, beside any large ones.
 LIGHT_WORK = 8e7
@@ -28,7 +29,7 @@ class _Stopped(BaseException):
     """The job was cancelled, or must leave and queue."""
 
 
-class _Link(runtime.Supervisor):
+class _Link(context.Context):
     """The running job's supervisor, and the sink for its response."""
 
     def __init__(
@@ -40,6 +41,7 @@ class _Link(runtime.Supervisor):
             most_threads,
             free_memory,
         )
+        super().__init__(Settings(), most_threads)
         self.lock = threading.RLock()
         self.begin()
 
@@ -79,9 +81,8 @@ class _Link(runtime.Supervisor):
             self.reported = now
             self.send("progress", stage, float(fraction))
 
-    def reserve(self, memory: float, work: float, advice: str) -> None:
+    def admit(self, advice: str) -> None:
         with self.lock:
-            self.reserved, self.work = max(self.reserved, memory), self.work + work
             heavy = bool(self.work > LIGHT_WORK)
             if self.reserved > self.granted or heavy > self.is_heavy:
                 self.send("claim", int(self.reserved + self.free_memory), heavy, advice)
@@ -138,7 +139,7 @@ def _run_job(link: _Link, handle: Any) -> None:
     link.begin()
     failure = None
     try:
-        with runtime.supervised(link):
+        with context.running(link):
             handle(job, bodies.pop, link)
     except AgrupaError as error:
         failure = error.with_traceback(None)
@@ -167,7 +168,7 @@ def main(loader: str, channel: int, shared: int, most_threads: int, free_memory:
         Path("/proc/self/oom_score_adj").write_text("500")
     link = _Link(socket.socket(fileno=channel), protocol.Shared(shared), most_threads, free_memory)
     gc.disable()
-    handle = importlib.import_module(loader).load(lambda: link.send("compiling"))
+    handle = importlib.import_module(loader).load(link.settings, lambda: link.send("compiling"))
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from agrupa.runtime import Job
+from agrupa.job import Job
 from agrupa.server.workers import protocol
 from agrupa.server.workers.body import Body
 

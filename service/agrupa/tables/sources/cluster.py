@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
-from agrupa import runtime
+from agrupa import context, parallel
 from agrupa.errors import AgrupaError, UnavailableError, unforeseen
 from agrupa.tables.sources.runners import Runner, Task, passing_on, with_warnings
 
@@ -49,7 +49,7 @@ class _DaskRunner:
     def _live_workers(self) -> list[dict[str, Any]]:
         end = time.monotonic() + _SECONDS_WITHOUT_WORKERS
         while not (workers := self.client.scheduler_info(n_workers=-1).get("workers")):
-            runtime.supervisor.checkpoint()
+            context.current().checkpoint()
             if self.client.status != "running":
                 raise _unavailable("scheduler was lost")
             if time.monotonic() > end:
@@ -66,7 +66,7 @@ class _DaskRunner:
         future.add_done_callback(lambda _: finished.set())
         # Not result(timeout=…), which fails with an error of its own when the time runs out.
         while not finished.wait(0.05):
-            runtime.supervisor.checkpoint()
+            context.current().checkpoint()
             if (waits := waits + 1) % 20 == 0:
                 self._live_workers()
         outcome = future.result()
@@ -80,7 +80,7 @@ class _DaskRunner:
             if len(pending) <= window // 2 and submitted < len(items):
                 pending += self._submit(task, items[submitted : submitted + window])
                 submitted += window
-            runtime.progress(stage, done / len(items))
+            parallel.progress(stage, done / len(items))
             yield self._result(pending.popleft())
 
     def keep(self, task: Task, items: Sequence[Any], size: int) -> Sequence[Any]:

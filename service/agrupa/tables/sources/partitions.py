@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from agrupa import runtime
+from agrupa import context, parallel
 from agrupa.errors import TableError, listed
 from agrupa.tables.arrow_input import from_arrow
 from agrupa.tables.raw import RawTable, check_width
@@ -49,7 +49,7 @@ class Partition:
         size, seen = max(256, BATCH_CELLS // len(columns)), 0
         with _opened(self.system, self.path, self.name) as file:
             for batch in file.iter_batches(size, self.row_groups, list(columns), use_threads=False):
-                runtime.supervisor.checkpoint()
+                context.current().checkpoint()
                 batch.validate(full=True)
                 seen += len(batch)
                 yield pa.Table.from_batches([batch.select(columns)])
@@ -100,7 +100,7 @@ def open_source(pattern: str) -> Source:
     """Reads only the files' footers."""
     (system, files), partitions, schemas, size, row = matching_files(pattern), [], [], 0, 0
     for place, (name, path) in enumerate(files.items()):
-        runtime.progress("files", place / len(files))
+        parallel.progress("files", place / len(files))
         with _opened(system, path, name) as file:
             schema, metadata = file.schema_arrow, file.metadata
         check_width(len(schema))

@@ -7,8 +7,8 @@ from typing import Any
 
 import fsspec
 
+from agrupa import context
 from agrupa.errors import OptionError, quoted
-from agrupa.settings import Settings
 
 _WAY_OUT = re.compile(r"^[/~]|(^|/)\.\.(/|$)|[:\\\x00]")
 
@@ -44,7 +44,7 @@ def _natural(name: str) -> list[Any]:
 
 def matching_files(pattern: str) -> tuple[Any, dict[str, str]]:
     """The file system, and each file's full path by its name under the root. part-2 comes before part-10."""
-    location = Settings().data_root
+    location = context.current().settings.data_root
     _check(pattern, "source", location, "AGRUPA_DATA_ROOT")
     system, root = fsspec.url_to_fs(location)
     system.invalidate_cache()
@@ -75,7 +75,7 @@ def taken(name: str) -> OptionError:
 
 
 def output_path(name: str) -> Path:
-    root = Settings().output_root
+    root = context.current().settings.output_root
     _check(name, "destination", root, "AGRUPA_OUTPUT_ROOT")
     path = Path(str(root), name)
     _check_links(str(path), str(root), name, "destination")

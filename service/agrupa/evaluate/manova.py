@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from agrupa.errors import warn_undefined
-from agrupa.kernels.jit import Indices, Matrix, Vector
+from agrupa.context import warn_undefined
+from agrupa.kernels.jit import Matrix, Vector
+from agrupa.kernels.linear_algebra import RANK_TOLERANCE, whitening
 from agrupa.kernels.statistics.moments import Moments
-from agrupa.prepare.measures import RANK_TOLERANCE, triangular_root, whitening
-from agrupa.runtime import parallel_map, spans
 
 
 @dataclass(frozen=True)
@@ -19,24 +18,6 @@ class Test:
     df1: float
     df2: float
     p_value: float | None
-
-
-def stack_roots(roots: list[Matrix]) -> Matrix:
-    """One R whose RᵀR is the sum of theirs."""
-    return roots[0] if len(roots) == 1 else triangular_root(np.vstack(roots))
-
-
-def within_root(rows: Matrix, labels: Indices, moments: Moments) -> Matrix:
-    """R with RᵀR the sums of squares and products within groups. QR keeps near-collinear columns apart."""
-
-    def of_block(span: tuple[int, int]) -> Matrix:
-        groups = labels[span[0] : span[1]]
-        centred = rows[span[0] : span[1]] - moments.anchor.take(groups, axis=0)
-        centred -= moments.offset.take(groups, axis=0)
-        return triangular_root(centred)
-
-    blocks = spans(len(rows), max(8 * rows.shape[1], 2**15 // rows.shape[1]))
-    return stack_roots(parallel_map(of_block, blocks, rows.size * rows.shape[1] / 4, "manova"))
 
 
 def _test(name: str, statistic: float, ratio: float, df1: float, df2: float) -> Test:

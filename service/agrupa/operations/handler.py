@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from agrupa import runtime
+from agrupa import context
 from agrupa.analyses.analyze import analyze
 from agrupa.analyses.anova import anova
 from agrupa.analyses.assign import assign
@@ -18,7 +18,9 @@ from agrupa.analyses.kmedoids import kmedoids
 from agrupa.analyses.partitioned.serving import result_from_source
 from agrupa.analyses.result import Result
 from agrupa.analyses.validate import validate
-from agrupa.errors import OptionError, collect_warnings
+from agrupa.context import collect_warnings
+from agrupa.errors import OptionError
+from agrupa.job import Job, Sink
 from agrupa.operations.request import Request, read_request
 from agrupa.render.response import write_response
 from agrupa.schemas import media
@@ -62,9 +64,9 @@ def _illustrate(result: Result, options: Any, accept: str) -> None:
         illustrate(result, result.subject, options.plots, accept, with_report)
 
 
-def handle(job: runtime.Job, take_body: Callable[[], Any], sink: runtime.Sink) -> None:
+def handle(job: Job, take_body: Callable[[], Any], sink: Sink) -> None:
     """The body is handed over, not lent, so that its memory goes as soon as the table is read."""
-    pa.set_cpu_count(runtime.supervisor.threads())
+    pa.set_cpu_count(context.current().threads())
     with collect_warnings() as warnings:
         request = read_request(job, take_body(), OPERATIONS[job.operation][0])
         with _result(job.operation, request) as result:

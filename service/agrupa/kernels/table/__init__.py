@@ -1,1 +1,0 @@
-"""Typed tables, and how they become rows of numbers."""
