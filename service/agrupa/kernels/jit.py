@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Each alias gives mypy an array type and Numba an exact one. All are C-contiguous.
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Cube = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
@@ -32,10 +33,22 @@ IndexMatrix = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 
 # The platform, CPU model and features that kernels are compiled for.
 TARGET = cpu_target.target_context.codegen().magic_tuple()
+
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    # A job's threads run kernels side by side.
+    "nogil": True,
+    # Division by zero gives infinity or NaN, so loops need no check for it.
+    "error_model": "numpy",
+    # With no allocator, taking a view of an array counts no references.
+    "_nrt": False,
+    # No C code calls a kernel, so that wrapper would only add to the time spent compiling.
+    "no_cfunc_wrapper": True,
+}
+# 64 bits of a hash: short enough for a file's name, and too many to collide by chance.
+_DIGEST_LENGTH = 16
 
-
+# The files that hold compiled code.
 _SOURCES = [
     path
     for path in sorted(Path(__file__).parent.parent.rglob("*.py"))
@@ -43,9 +56,20 @@ _SOURCES = [
 ]
 
 
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
+
+
 def _source_digest() -> str:
     """Numba's cache misses edits to a callee in another file, so its folder is named after them all."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:16]
+    return _digest(b"".join(path.read_bytes() for path in _SOURCES))
+
+
+def _marker_name() -> str:
+    """The file that marks a cache as complete. Its name covers all else that makes Numba compile again."""
+    stamps = [path.stat().st_mtime for path in _SOURCES]
+    key = repr((__file__, stamps, TARGET, numba.__version__, platform.python_version()))
+    return f"complete-{_digest(key.encode())}"
 
 
 @contextmanager
@@ -56,15 +80,14 @@ def compiling(cache_dir: Path, seed: Path | None, announce: Callable[[], None]) 
     """
     cache = cache_dir / _source_digest()
     numba.config.CACHE_DIR = str(cache)
-    stamps = [path.stat().st_mtime for path in _SOURCES]
-    key = repr((__file__, stamps, TARGET, numba.__version__, platform.python_version()))
-    marker = cache / f"complete-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    marker = cache / _marker_name()
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not marker.exists() and seed and (seed / cache.name / marker.name).exists():
             shutil.copytree(seed / cache.name, cache, dirs_exist_ok=True, copy_function=shutil.copyfile)
         if marker.exists():
+            # A complete cache is only read, which many processes may do at once.
             fcntl.flock(lock, fcntl.LOCK_UN)
         else:
             announce()
@@ -73,6 +96,7 @@ def compiling(cache_dir: Path, seed: Path | None, announce: Callable[[], None]) 
 
 
 def _numba_type(annotation: Any) -> Any:
+    """Numba's type for a scalar, for one of the array aliases, or for a NamedTuple of those."""
     if annotation in _SCALARS:
         return _SCALARS[annotation]
     if hasattr(annotation, "__metadata__"):
@@ -91,9 +115,10 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A helper that only kernels call, and that is compiled into them."""
+    """Make a helper that only kernels can call, and that is compiled into them."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def indices(count: int, value: int = 0) -> Indices:
+    """A new array (count,) of whole numbers, each set to `value`."""
     return np.full(count, value, np.int64)

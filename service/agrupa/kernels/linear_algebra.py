@@ -9,44 +9,65 @@ from agrupa.parallel import parallel_map, spans
 # As in R's qr(): a direction with less than this share of the largest spread counts as absent.
 RANK_TOLERANCE = 1e-7
 
+# QR takes blocks of 256 KiB, which stay in cache. Another size would change the last bits of the result.
+_QR_BLOCK_CELLS = 2**15
+# A block is at least this many times as tall as its root, so that merging the roots is the smaller job.
+_QR_ROWS_PER_COLUMN = 8
+# Multiplications in one task of a product: enough to dwarf the call, and few enough to cancel promptly.
+_PRODUCT_TASK_TERMS = 2**22
+_PRODUCT_TASK_LEAST_ROWS = 16
+# Rough nanoseconds for each of the n · p² terms of a QR, and for each term of a product.
+_QR_TERM_WORK = 0.25
+_PRODUCT_TERM_WORK = 0.125
+
 
 def triangular_root(rows: Matrix) -> Matrix:
-    """R with RᵀR = rowsᵀ·rows, by QR: forming that product would lose half the digits."""
+    """R (min(n, p), p) with RᵀR = rowsᵀ·rows, by QR: forming that product would lose half the digits."""
     return np.asarray(np.linalg.qr(rows, "r"))
 
 
 def whitening(scatter: Matrix) -> Matrix:
-    """T such that TTᵀ inverts scatterᵀ·scatter where it can. Rank is judged on standardised columns."""
+    """T (p, rank) such that TTᵀ inverts scatterᵀ·scatter where it can, for a root `scatter` (any, p).
+
+    Rank is judged on standardised columns, so that it does not depend on their units.
+    """
     spread = np.linalg.norm(scatter, axis=0)
-    shrink = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    _, values, directions = np.linalg.svd(scatter * shrink, full_matrices=False)
-    kept = values > RANK_TOLERANCE * values[0]
+    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    _, singular_values, axes = np.linalg.svd(scatter * scale, full_matrices=False)
+    kept = singular_values > RANK_TOLERANCE * singular_values[0]
     # An axis's sign is arbitrary; fixing it makes the result the same however the scatter was added up.
-    signs = np.sign(directions[np.arange(len(values)), np.abs(directions).argmax(axis=1)])
-    return np.asarray(shrink[:, None] * directions[kept].T / (signs * values)[kept])
+    largest_loadings = axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)]
+    signed_values = np.sign(largest_loadings) * singular_values
+    return np.asarray(scale[:, None] * axes[kept].T / signed_values[kept])
 
 
 def stack_roots(roots: list[Matrix]) -> Matrix:
-    """One R whose RᵀR is the sum of theirs."""
-    return roots[0] if len(roots) == 1 else triangular_root(np.vstack(roots))
+    """One R (at most p, p) whose RᵀR is the sum of theirs."""
+    if len(roots) == 1:
+        return roots[0]
+    return triangular_root(np.vstack(roots))
 
 
 def within_root(rows: Matrix, labels: Indices, moments: Moments) -> Matrix:
-    """R with RᵀR the sums of squares and products within groups. QR keeps near-collinear columns apart."""
+    """R (at most p, p) with RᵀR the sums of squares and products within groups, whose `moments` are (k, p).
 
-    def of_block(span: tuple[int, int]) -> Matrix:
-        groups = labels[span[0] : span[1]]
-        centred = rows[span[0] : span[1]] - moments.anchor.take(groups, axis=0)
-        centred -= moments.offset.take(groups, axis=0)
+    QR keeps near-collinear columns apart.
+    """
+    count, width = rows.shape
+
+    def root_of_block(span: tuple[int, int]) -> Matrix:
+        block = slice(*span)
+        centred = rows[block] - moments.anchor.take(labels[block], axis=0)
+        centred -= moments.offset.take(labels[block], axis=0)
         return triangular_root(centred)
 
-    blocks = spans(len(rows), max(8 * rows.shape[1], 2**15 // rows.shape[1]))
-    return stack_roots(parallel_map(of_block, blocks, rows.size * rows.shape[1] / 4, "manova"))
+    block_rows = max(_QR_ROWS_PER_COLUMN * width, _QR_BLOCK_CELLS // width)
+    work = count * width**2 * _QR_TERM_WORK
+    return stack_roots(parallel_map(root_of_block, spans(count, block_rows), work, "manova"))
 
 
 @kernel
-def _multiply(rows: Matrix, transform: Matrix, out: Matrix) -> None:
-    """Not BLAS, which rounds equal rows differently by their place in the matrix."""
+def _add_product(rows: Matrix, transform: Matrix, out: Matrix) -> None:
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
             value = rows[row, column]
@@ -55,9 +76,17 @@ def _multiply(rows: Matrix, transform: Matrix, out: Matrix) -> None:
 
 
 def product(rows: Matrix, transform: Matrix) -> Matrix:
+    """rows (n, p) times transform (p, q): (n, q).
+
+    Not by BLAS, which rounds equal rows differently by their place in the matrix.
+    """
     out = np.zeros((len(rows), transform.shape[1]))
-    blocks = [slice(*span) for span in spans(len(rows), max(16, 2**22 // transform.size))]
-    parallel_map(
-        lambda block: _multiply(rows[block], transform, out[block]), blocks, len(rows) * transform.size / 8
-    )
+
+    def multiply_block(span: tuple[int, int]) -> None:
+        block = slice(*span)
+        _add_product(rows[block], transform, out[block])
+
+    block_rows = max(_PRODUCT_TASK_LEAST_ROWS, _PRODUCT_TASK_TERMS // transform.size)
+    work = len(rows) * transform.size * _PRODUCT_TERM_WORK
+    parallel_map(multiply_block, spans(len(rows), block_rows), work)
     return out

@@ -8,21 +8,30 @@ from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
 from agrupa.kernels.simd import peek
 from agrupa.parallel import parallel_map, spans
 
+# Rows filled at a time, so that they stay in cache while each column is written into them.
+_BAND_ROWS = 64
+# 2 MiB of output for a task. Smaller tasks spread more evenly over threads, but cost more calls.
+_TASK_CELLS = 2**18
+
 
 @kernel
 def _gather(addresses: Indices, strides: Indices, start: int, stop: int, out: Matrix) -> None:
-    for top in range(start, stop, 64):
+    """Fill rows `start` to `stop` of `out`, from each column's address and its stride in bytes."""
+    for top in range(start, stop, _BAND_ROWS):
         for column in range(len(addresses)):
-            for row in range(top, min(top + 64, stop)):
+            for row in range(top, min(top + _BAND_ROWS, stop)):
                 out[row, column] = peek(addresses[column] + row * strides[column])
 
 
 def stack(columns: Sequence[Vector], count: int, out: Matrix | None = None) -> Matrix:
-    """Columns of `count` values, however they are strided, as one matrix of rows."""
+    """The matrix (count, columns) of these columns, however they are strided. It is `out`, if that is given."""
+    # The kernel reads raw memory, so any other type or length would go unnoticed.
     assert all(column.dtype == np.float64 and column.shape == (count,) for column in columns)
-    out = np.empty((count, len(columns))) if out is None else out
+    matrix = np.empty((count, len(columns))) if out is None else out
     addresses = np.array([column.__array_interface__["data"][0] for column in columns], np.int64)
     strides = np.array([column.strides[0] for column in columns], np.int64)
-    size = max(64, 2**18 // max(len(columns), 1))
-    parallel_map(lambda span: _gather(addresses, strides, *span, out), spans(count, size), out.size)
-    return out
+    task_rows = max(_BAND_ROWS, _TASK_CELLS // max(len(columns), 1))
+    parallel_map(
+        lambda span: _gather(addresses, strides, *span, matrix), spans(count, task_rows), matrix.size
+    )
+    return matrix
