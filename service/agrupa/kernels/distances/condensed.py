@@ -3,18 +3,27 @@
 from agrupa.kernels.distances.tiles import condensed_start
 from agrupa.kernels.jit import Matrix, Vector, kernel
 
-_BAND = 32
+# The side of a square block. One and its mirror image take 16 KiB, and fit in the first-level cache.
+_BLOCK = 32
+# Mirrored entries may differ by this share: more than rounding explains, and less than anyone would mean.
+_SYMMETRY_TOLERANCE = 1e-9
 
 
 @kernel
 def condense(square: Matrix, slack: float, out: Vector) -> int:
-    """Copy the upper triangle. Returns the flat place of an entry that its mirror contradicts, or -1."""
+    """Copy the upper triangle of `square` (n, n) into `out` (n (n − 1) / 2,), row by row as SciPy does.
+
+    Returns the flat place of an entry that its mirror contradicts, or -1. `slack` is an absolute tolerance,
+    added to the relative one.
+    """
     count = len(square)
-    for top in range(0, count, _BAND):
-        for left in range(top, count, _BAND):
-            for row in range(top, min(top + _BAND, count)):
-                for column in range(max(left, row + 1), min(left + _BAND, count)):
-                    value = out[condensed_start(count, row) + column] = square[row, column]
-                    if not abs(value - square[column, row]) <= 1e-9 * value + slack:
+    for top in range(0, count, _BLOCK):
+        for left in range(top, count, _BLOCK):
+            for row in range(top, min(top + _BLOCK, count)):
+                for column in range(max(left, row + 1), min(left + _BLOCK, count)):
+                    value = square[row, column]
+                    out[condensed_start(count, row) + column] = value
+                    # Negated, so that NaN fails too.
+                    if not abs(value - square[column, row]) <= _SYMMETRY_TOLERANCE * value + slack:
                         return row * count + column
     return -1

@@ -1,4 +1,7 @@
-"""Whole distance matrices, in blocks of rows, and checks that need every pair."""
+"""Whole distance matrices, in blocks of rows, and checks that need every pair.
+
+A matrix is written row after row. Where it is `condensed`, a row has only the entries right of the diagonal.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,61 +21,97 @@ from agrupa.kernels.jit import Matrix, Vector, inline, kernel
 from agrupa.kernels.simd import LANES, load, scratch, scratch_indices, store
 from agrupa.parallel import parallel_map, spans, stage
 
+# 1 MiB of distances for a task. Smaller tasks spread more evenly over threads, but cost more calls.
+_TASK_ENTRIES = 2**17
+# 8 MiB of distances for a block: several tasks to share out, and little memory to hold.
+_BLOCK_ENTRIES = 2**20
+# A detour that is shorter by less than this share is put down to rounding.
+_DETOUR_TOLERANCE = 1e-12
+# Rough nanoseconds for each of the n³ triples of rows.
+_TRIPLE_WORK = 0.1
+
 
 @inline
 def _copy(source: Vector, start: int, out: Vector, at: int, count: int) -> None:
-    whole = max(count, 0) // LANES * LANES
-    for j in range(0, whole, LANES):
+    """out[at : at + count] = source[start : start + count], and nothing for a negative count."""
+    in_vectors = max(count, 0) // LANES * LANES
+    for j in range(0, in_vectors, LANES):
         store(out, at + j, load(source, start + j))
-    for j in range(whole, count):
+    for j in range(in_vectors, count):
         out[at + j] = source[start + j]
 
 
 @kernel
 def _write_rows(space: Space, first: int, last: int, condensed: bool, out: Vector) -> None:
-    """Rows `first` to `last` of the matrix, one after another: whole, or only right of the diagonal."""
-    tile, buffer, count = scratch(TILE_SIZE), scratch_indices(TILE_ROWS), space.targets
-    origin = condensed_start(count, first) + first + 1 if condensed else first * count
-    for start in range(first // LANES * LANES if condensed else 0, count, TILE_WIDTH):
+    """Write rows `first` to `last` of the matrix from the start of `out`."""
+    tile = scratch(TILE_SIZE)
+    buffer = scratch_indices(TILE_ROWS)
+    count = space.targets
+    # `origin` is the place of out[0] in the whole matrix.
+    if condensed:
+        origin = condensed_start(count, first) + first + 1
+        leftmost = first // LANES * LANES
+    else:
+        origin = first * count
+        leftmost = 0
+    for start in range(leftmost, count, TILE_WIDTH):
         stop = min(start + TILE_WIDTH, count)
-        for top in range(first, min(last, stop) if condensed else last, TILE_ROWS):
-            chosen = buffer[: consecutive(buffer, top, last)]
-            fill(space, chosen, start, stop, tile, TILE_WIDTH)
-            for i in range(len(chosen)):
+        bottom = min(last, stop) if condensed else last
+        for top in range(first, bottom, TILE_ROWS):
+            height = consecutive(buffer, top, last)
+            fill(space, buffer[:height], start, stop, tile, TILE_WIDTH)
+            for i in range(height):
                 row = top + i
-                begin = max(start, row + 1) if condensed else start
-                at = (condensed_start(count, row) if condensed else row * count) + begin - origin
-                _copy(tile, i * TILE_WIDTH + begin - start, out, at, stop - begin)
+                if condensed:
+                    begin = max(start, row + 1)
+                    place = condensed_start(count, row) + begin
+                else:
+                    begin = start
+                    place = row * count + begin
+                _copy(tile, i * TILE_WIDTH + begin - start, out, place - origin, stop - begin)
 
 
 def _entries_before(space: Space, row: int, condensed: bool) -> int:
-    return row * (2 * space.targets - row - 1) // 2 if condensed else row * space.targets
+    """How many entries of the matrix lie in the rows above `row`."""
+    if condensed:
+        return row * (2 * space.targets - row - 1) // 2
+    return row * space.targets
+
+
+def _rows_within(space: Space, entries: int) -> int:
+    """The most rows, in whole tiles, that have no more than `entries` distances."""
+    return entries // space.targets // TILE_ROWS * TILE_ROWS
 
 
 def _fill_rows(space: Space, first: int, last: int, condensed: bool, out: Vector) -> None:
+    """`_write_rows`, spread over the job's threads."""
     origin = _entries_before(space, first, condensed)
 
     def write(span: tuple[int, int]) -> None:
-        top, bottom = first + span[0], first + span[1]
-        _write_rows(space, top, bottom, condensed, out[_entries_before(space, top, condensed) - origin :])
+        top = first + span[0]
+        bottom = first + span[1]
+        at = _entries_before(space, top, condensed) - origin
+        _write_rows(space, top, bottom, condensed, out[at:])
 
-    height = max(TILE_ROWS, 2**17 // space.targets // TILE_ROWS * TILE_ROWS)
+    height = max(TILE_ROWS, _rows_within(space, _TASK_ENTRIES))
     parallel_map(write, spans(last - first, height), len(out) * pair_work(space), "distances")
 
 
 def block_layout(space: Space, condensed: bool, entries: int) -> list[tuple[int, int, int]]:
-    """The first row, the last row and the length of each block."""
-    height = max(2 * TILE_ROWS, entries // space.targets // TILE_ROWS * TILE_ROWS)
+    """For each block of about `entries` distances: its first row, the row after its last, and its length."""
+    # Two tiles at least, so that even very long rows leave something to share between threads.
+    height = max(2 * TILE_ROWS, _rows_within(space, entries))
     return [
         (first, last, _entries_before(space, last, condensed) - _entries_before(space, first, condensed))
         for first, last in spans(len(space.rows), height)
     ]
 
 
-def blocks(space: Space, condensed: bool, entries: int = 2**20) -> Iterator[tuple[int, Vector]]:
+def blocks(space: Space, condensed: bool, entries: int = _BLOCK_ENTRIES) -> Iterator[tuple[int, Vector]]:
     """The matrix in order, as (first row, flat block). Each block overwrites the one before."""
     layout = block_layout(space, condensed, entries)
-    buffer = np.empty(layout[0][2])
+    _, _, longest = layout[0]
+    buffer = np.empty(longest)
     for first, last, length in layout:
         with stage("distances", first / len(space.rows)):
             _fill_rows(space, first, last, condensed, buffer[:length])
@@ -80,13 +119,14 @@ def blocks(space: Space, condensed: bool, entries: int = 2**20) -> Iterator[tupl
 
 
 def full_matrix(space: Space) -> Matrix:
-    """Every row against every target."""
+    """The distance from every row to every target: (n, targets)."""
     matrix = np.empty((len(space.rows), space.targets))
-    _fill_rows(space, 0, len(matrix), False, matrix.reshape(-1))
+    _fill_rows(space, 0, len(matrix), condensed=False, out=matrix.reshape(-1))
     return matrix
 
 
 def square_matrix(space: Space) -> Matrix:
+    """The distances (n, n) of a Space whose targets are its rows, with zeros on the diagonal."""
     matrix = full_matrix(space)
     # Russell–Rao alone puts a row at some distance from itself.
     np.fill_diagonal(matrix, 0)
@@ -94,18 +134,24 @@ def square_matrix(space: Space) -> Matrix:
 
 
 def distance_range(space: Space, condensed: bool) -> tuple[float, float]:
+    """The smallest distance and the largest, or two zeros if there is no pair."""
     extremes = [(block.min(), block.max()) for _, block in blocks(space, condensed) if len(block)]
-    return (float(np.min(extremes)), float(np.max(extremes))) if extremes else (0.0, 0.0)
+    if not extremes:
+        return 0.0, 0.0
+    return float(np.min(extremes)), float(np.max(extremes))
 
 
 def first_undefined_pair(space: Space, condensed: bool) -> tuple[int, int] | None:
+    """The first (row, target) whose distance is NaN or infinite, or None."""
     for first, block in blocks(space, condensed):
-        if not np.isfinite(block.sum()):
-            at = int(np.argmin(np.isfinite(block))) + _entries_before(space, first, condensed)
-            row = first
-            while _entries_before(space, row + 1, condensed) <= at:
-                row += 1
-            return row, at - _entries_before(space, row, condensed) + (row + 1 if condensed else 0)
+        if np.isfinite(block.sum()):
+            continue
+        place = _entries_before(space, first, condensed) + int(np.argmin(np.isfinite(block)))
+        row = first
+        while _entries_before(space, row + 1, condensed) <= place:
+            row += 1
+        first_target = row + 1 if condensed else 0
+        return row, first_target + place - _entries_before(space, row, condensed)
     return None
 
 
@@ -120,24 +166,29 @@ class Detour:
 
 
 @kernel
-def _worst_detour_from(matrix: Matrix, start: int, shortest: Vector) -> None:
+def _shortest_detours(matrix: Matrix, start: int, shortest: Vector) -> None:
+    """Fill `shortest` (n − start,) with the shortest way in two legs from `start` to each row from it on."""
     shortest[:] = np.inf
     for via in range(len(matrix)):
-        first_leg, onward = matrix[start, via], matrix[via, start:]
-        for end in range(len(onward)):
-            shortest[end] = min(shortest[end], first_leg + onward[end])
+        first_leg = matrix[start, via]
+        second_legs = matrix[via, start:]
+        for end in range(len(second_legs)):
+            shortest[end] = min(shortest[end], first_leg + second_legs[end])
 
 
 def worst_detour(matrix: Matrix) -> Detour | None:
-    """The worst breach of the triangle inequality, beyond rounding. Cubic time."""
+    """The worst breach of the triangle inequality in a symmetric matrix (n, n), or None. Cubic time."""
 
     def worst_from(start: int) -> Detour:
-        direct, shortest = matrix[start, start:], np.empty(len(matrix) - start)
-        _worst_detour_from(matrix, start, shortest)
-        excess = np.where(direct - shortest > 1e-12 * direct, direct - shortest, 0)
+        direct = matrix[start, start:]
+        shortest = np.empty(len(direct))
+        _shortest_detours(matrix, start, shortest)
+        saved = direct - shortest
+        excess = np.where(saved > _DETOUR_TOLERANCE * direct, saved, 0)
         end = start + int(excess.argmax())
-        return Detour(start, int((matrix[start] + matrix[end]).argmin()), end, float(excess.max()))
+        via = int((matrix[start] + matrix[end]).argmin())
+        return Detour(start, via, end, float(excess.max()))
 
-    detours = parallel_map(worst_from, range(len(matrix)), len(matrix) ** 3 / 10, "triangle")
+    detours = parallel_map(worst_from, range(len(matrix)), len(matrix) ** 3 * _TRIPLE_WORK, "triangle")
     worst = max(detours, key=lambda detour: detour.excess)
     return worst if worst.excess > 0 else None

@@ -19,78 +19,122 @@ from agrupa.kernels.simd import (
 )
 from agrupa.parallel import parallel_map, spans
 
+# Rough nanoseconds for a query, apart from its distances.
+_QUERY_WORK = 20
+# A task takes this many tiles of queries, which use each run of panels while it is in cache. It takes fewer
+# if it would be too long to cancel promptly, and more if it would be too short to repay its call.
+_TASK_TILES = 4
+_LONGEST_TASK_WORK = 32_000_000
+_SHORTEST_TASK_WORK = 480_000
+
 
 @inline
 def _insert(found: Indices, distances: Vector, target: int, distance: float) -> None:
+    """Put a target in its place in one row's sorted neighbours, if it has one. The last drops out."""
     place = len(found)
     while place > 0 and (distance, target) < (distances[place - 1], found[place - 1]):
         if place < len(found):
-            found[place], distances[place] = found[place - 1], distances[place - 1]
+            found[place] = found[place - 1]
+            distances[place] = distances[place - 1]
         place -= 1
     if place < len(found):
-        found[place], distances[place] = target, distance
+        found[place] = target
+        distances[place] = distance
 
 
 @kernel
 def _search(
-    space: Space, queries: Indices, own: Vector, groups: Vector, found: IndexMatrix, distances: Matrix
+    space: Space,
+    queries: Indices,
+    row_groups: Vector,
+    target_groups: Vector,
+    found: IndexMatrix,
+    distances: Matrix,
 ) -> None:
-    """Ties go to the lower target. Tiles are visited outwards from the queries: sorted rows settle early."""
-    tile, tiles = scratch(TILE_SIZE), (space.targets + TILE_WIDTH - 1) // TILE_WIDTH
-    home = min(queries[0] // TILE_WIDTH, tiles - 1)
+    """One task of `search_outside`."""
+    tile = scratch(TILE_SIZE)
+    strips = (space.targets + TILE_WIDTH - 1) // TILE_WIDTH
+    home = min(queries[0] // TILE_WIDTH, strips - 1)
     for row in queries:
         found[row, :] = -1
         distances[row, :] = np.inf
-    for visit in range(tiles):
-        start = (home - visit if visit <= home else visit) * TILE_WIDTH
+    for visit in range(strips):
+        # From the queries' own strip down to the first, then upwards: sorted rows settle early.
+        strip = home - visit if visit <= home else visit
+        start = strip * TILE_WIDTH
         stop = min(start + TILE_WIDTH, space.targets)
         for top in range(0, len(queries), TILE_ROWS):
             chosen = queries[top : top + TILE_ROWS]
             fill(space, chosen, start, stop, tile, TILE_WIDTH)
             for i in range(len(chosen)):
-                row, at = chosen[i], i * TILE_WIDTH - start
-                worst, mine = splat(distances[row, -1]), splat(own[row])
+                row = chosen[i]
+                at = i * TILE_WIDTH - start
+                worst = splat(distances[row, -1])
+                own_group = splat(row_groups[row])
                 for j in range(start, stop, LANES):
-                    values = if_equal(load(groups, j), mine, splat(np.nan), load(tile, at + j))
+                    # NaN is never at most anything, which rules out the row's own group.
+                    values = if_equal(load(target_groups, j), own_group, splat(np.nan), load(tile, at + j))
                     hits = lanes_at_most(values, worst)
-                    if hits:
-                        later = lanes_at_most(splat(found[row, -1]), splat(j) + counting())
-                        hits &= ~(later & lanes_at_most(worst, values))
-                        while hits:
-                            target = j + first_lane(hits)
-                            hits &= hits - 1
-                            if target < stop:
-                                _insert(found[row], distances[row], target, tile[at + target])
-                        worst = splat(distances[row, -1])
+                    if not hits:
+                        continue
+                    # A tie with the worst neighbour loses, unless its target is the lower.
+                    later = lanes_at_most(splat(found[row, -1]), splat(j) + counting())
+                    tied = lanes_at_most(worst, values)
+                    hits &= ~(later & tied)
+                    while hits:
+                        target = j + first_lane(hits)
+                        hits &= hits - 1  # Clears the lowest bit.
+                        if target < stop:
+                            _insert(found[row], distances[row], target, tile[at + target])
+                    worst = splat(distances[row, -1])
+
+
+def _queries_per_task(query_work: float) -> int:
+    tile_work = TILE_ROWS * query_work
+    tiles = min(_TASK_TILES, int(_LONGEST_TASK_WORK / tile_work))
+    return TILE_ROWS * max(1, tiles, int(_SHORTEST_TASK_WORK / tile_work))
 
 
 def search_outside(
     space: Space, queries: Indices, groups: Vector | None, found: IndexMatrix, distances: Matrix
 ) -> None:
-    """Fill the queries' rows of `found` and `distances` with the nearest targets outside their own group."""
+    """Fill the queries' rows of `found` and `distances` (n, count) with their nearest targets, nearest first.
+
+    Targets in the query's own group, by `groups` (n,), are left out. Ties go to the lower target. A place that
+    no target fills holds -1 and infinity.
+    """
+    # NaN equals no group, so it leaves no target out.
     target_groups = np.full(padded(space.targets), np.nan)
-    if groups is not None:
+    if groups is None:
+        row_groups = np.zeros(len(space.rows))
+    else:
+        row_groups = groups
         target_groups[: len(groups)] = groups
-    own = np.zeros(len(space.rows)) if groups is None else groups
-    each = space.targets * pair_work(space) + 20
-    parallel_map(
-        lambda span: _search(space, queries[span[0] : span[1]], own, target_groups, found, distances),
-        spans(len(queries), TILE_ROWS * max(1, min(4, int(2e6 / each)), int(3e4 / each))),
-        len(queries) * each,
-        "neighbors",
-    )
+
+    def search(span: tuple[int, int]) -> None:
+        _search(space, queries[slice(*span)], row_groups, target_groups, found, distances)
+
+    query_work = space.targets * pair_work(space) + _QUERY_WORK
+    tasks = spans(len(queries), _queries_per_task(query_work))
+    parallel_map(search, tasks, len(queries) * query_work, "neighbors")
 
 
 def nearest(space: Space, count: int, skip_self: bool) -> tuple[IndexMatrix, Matrix]:
-    """The `count` nearest targets of every row, nearest first, and their distances."""
+    """The `count` nearest targets of every row, nearest first, and their distances: both (n, count)."""
     rows = np.arange(len(space.rows))
-    found, distances = np.empty((len(rows), count), np.int64), np.empty((len(rows), count))
-    search_outside(space, rows, rows.astype(float) if skip_self else None, found, distances)
+    found = np.empty((len(rows), count), np.int64)
+    distances = np.empty((len(rows), count))
+    # A row skips itself by being a group of its own.
+    groups = rows.astype(float) if skip_self else None
+    search_outside(space, rows, groups, found, distances)
     return found, distances
 
 
 def nearest_target(space: Space) -> tuple[Indices, Vector]:
-    """Decided on squares, as k-means decides: their roots could round to a tie."""
-    is_rooted = space.kind == EUCLIDEAN
-    found, distances = nearest(space._replace(kind=SQUARES) if is_rooted else space, 1, skip_self=False)
-    return found.reshape(-1), (np.sqrt(distances) if is_rooted else distances).reshape(-1)
+    """Each row's nearest target and its distance: both (n,)."""
+    if space.kind == EUCLIDEAN:
+        # Decided on squares, as k-means decides: their roots could round to a tie.
+        targets, squares = nearest_target(space._replace(kind=SQUARES))
+        return targets, np.sqrt(squares)
+    found, distances = nearest(space, 1, skip_self=False)
+    return found.reshape(-1), distances.reshape(-1)

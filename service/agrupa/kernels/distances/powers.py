@@ -14,13 +14,22 @@ from agrupa.kernels.simd import (
     times_two_to,
 )
 
-# Series, highest term first, that are exact to the last bit on the reduced ranges below.
-_LOG2 = tuple(2 / math.log(2) / (2 * n + 1) for n in range(11))[::-1]
-_EXP2 = tuple(math.log(2) ** n / math.factorial(n) for n in range(14))[::-1]
+# Smaller numbers count as 0. It is a little above the subnormal ones, where the exponent's bits mislead.
+NEGLIGIBLE = 1e-300
+# 2 to this power is just below NEGLIGIBLE, and still a normal number.
+_LOWEST_LOG2 = -1000.0
+_ROOT_OF_TWO = math.sqrt(2)
+
+# Taylor series, highest term first, cut where the next term is too small to change a float64.
+# log2(m) = s · P(s²), with s = (m − 1) / (m + 1), for m from 1/√2 to √2.
+_LOG2_SERIES = tuple(2 / math.log(2) / (2 * n + 1) for n in reversed(range(11)))
+# 2^x = P(x), for x from −½ to ½.
+_EXP2_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in reversed(range(14)))
 
 
 @inline
 def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    """By Horner's rule."""
     value = splat(0.0)
     for coefficient in coefficients:
         value = multiply_add(value, x, splat(coefficient))
@@ -28,18 +37,35 @@ def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 
 
 @inline
-def power(base: Lanes, exponent: float) -> Lanes:
-    """base^exponent for a positive exponent and a result below 1e300. Anything below 1e-300 counts as 0."""
-    if exponent == int(exponent):
-        left = int(exponent)
-        result = base if left & 1 else splat(1.0)
-        while left > 1:
-            left, base = left >> 1, base * base
-            result = result * base if left & 1 else result
-        return result
-    twos = binary_exponent(base * splat(math.sqrt(2)))
-    near_one = times_two_to(base, splat(0.0) - twos)
+def _whole_power(base: Lanes, exponent: int) -> Lanes:
+    """By repeated squaring, over the exponent's bits from the lowest."""
+    result = base if exponent & 1 else splat(1.0)
+    while exponent > 1:
+        exponent >>= 1
+        base = base * base
+        if exponent & 1:
+            result = result * base
+    return result
+
+
+@inline
+def _log2(x: Lanes) -> Lanes:
+    whole = binary_exponent(x * splat(_ROOT_OF_TWO))
+    near_one = times_two_to(x, splat(0.0) - whole)
     s = (near_one - splat(1.0)) / (near_one + splat(1.0))
-    log2 = larger(multiply_add(s, _polynomial(s * s, _LOG2), twos) * splat(exponent), splat(-1000.0))
-    whole = rounded(log2)
-    return if_less(splat(1e-300), base, times_two_to(_polynomial(log2 - whole, _EXP2), whole), splat(0.0))
+    return multiply_add(s, _polynomial(s * s, _LOG2_SERIES), whole)
+
+
+@inline
+def _exp2(x: Lanes) -> Lanes:
+    whole = rounded(x)
+    return times_two_to(_polynomial(x - whole, _EXP2_SERIES), whole)
+
+
+@inline
+def power(base: Lanes, exponent: float) -> Lanes:
+    """base^exponent for a positive exponent and a result below 1e300. A NEGLIGIBLE base may give 0."""
+    if exponent == int(exponent):
+        return _whole_power(base, int(exponent))
+    logarithm = larger(_log2(base) * splat(exponent), splat(_LOWEST_LOG2))
+    return if_less(splat(NEGLIGIBLE), base, _exp2(logarithm), splat(0.0))
