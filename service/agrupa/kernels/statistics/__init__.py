@@ -1,1 +1,1 @@
-"""Tests of differences between groups."""
+"""Moments and quantiles by group, and tests of differences between groups."""

@@ -9,10 +9,16 @@ from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
 from agrupa.kernels.statistics.moments import Moments
 from agrupa.parallel import parallel_map
 
+# Rough nanoseconds to sort and rank one cell.
+_RANK_WORK = 10
+
 
 @dataclass(frozen=True)
 class Anova:
-    """By column. F is infinite for a perfect separator, and NaN for a constant column."""
+    """Degrees of freedom, sums of squares, mean squares and the test, each by column (p,).
+
+    F is infinite for a perfect separator, and NaN for a constant column.
+    """
 
     df_between: Vector
     df_within: Vector
@@ -27,36 +33,53 @@ class Anova:
 
 @np.errstate(all="ignore")
 def one_way(moments: Moments) -> Anova:
+    """Fisher's F test for each column, from moments (k, p). A group counts where it has values."""
     groups = np.count_nonzero(moments.size, axis=0).astype(float)
-    df_between, df_within = groups - 1, moments.size.sum(axis=0) - groups
-    between, within = (moments.size * moments.deviations()[2] ** 2).sum(axis=0), moments.squares.sum(axis=0)
-    ms_between, ms_within = between / df_between, within / df_within
+    df_between = groups - 1
+    df_within = moments.size.sum(axis=0) - groups
+    ss_between = (moments.size * moments.centred_means**2).sum(axis=0)
+    ss_within = moments.squares.sum(axis=0)
+    ms_between = ss_between / df_between
+    ms_within = ss_within / df_within
     f = ms_between / ms_within
-    p_value, eta_squared = special.fdtrc(df_between, df_within, f), between / (between + within)
-    return Anova(df_between, df_within, between, within, ms_between, ms_within, f, p_value, eta_squared)
+    p_value = special.fdtrc(df_between, df_within, f)
+    eta_squared = ss_between / (ss_between + ss_within)
+    return Anova(df_between, df_within, ss_between, ss_within, ms_between, ms_within, f, p_value, eta_squared)
 
 
 def ranks_by_f(f: Vector) -> Indices:
-    """1 for the largest. Undefined values come last, and ties keep the columns' order."""
-    return np.argsort(np.argsort(-f, kind="stable")) + 1
+    """Each column's rank (p,), with 1 for the largest F. NaN comes last, and ties keep the columns' order."""
+    order = np.argsort(-f, kind="stable")
+    return np.argsort(order) + 1
 
 
 @np.errstate(all="ignore")
 def welch(moments: Moments) -> tuple[Vector, Vector, Vector]:
-    """F, its second degrees of freedom and p, as R's oneway.test. NaN where a group has no variance."""
-    sizes, means, k = moments.size, moments.deviations()[2], len(moments.size)
-    weights = sizes / moments.variance
+    """F, its second degrees of freedom and the p-value, each (p,), for groups of unequal variance.
+
+    Follows Welch (1951), as R's oneway.test does. NaN where a group has no variance.
+    """
+    k = len(moments.size)
+    means = moments.centred_means
+    weights = moments.size / moments.variance
     shares = weights / weights.sum(axis=0)
-    unevenness = ((1 - shares) ** 2 / (sizes - 1)).sum(axis=0) / (k * k - 1)
-    between = (weights * (means - (shares * means).sum(axis=0)) ** 2).sum(axis=0)
-    f, df = between / ((k - 1) * (1 + 2 * (k - 2) * unevenness)), 1 / (3 * unevenness)
+    weighted_mean = (shares * means).sum(axis=0)
+    between = (weights * (means - weighted_mean) ** 2).sum(axis=0)
+    # Allows for the weights being estimates themselves.
+    correction = ((1 - shares) ** 2 / (moments.size - 1)).sum(axis=0) / (k * k - 1)
+    f = between / ((k - 1) * (1 + 2 * (k - 2) * correction))
+    df = 1 / (3 * correction)
     return f, df, special.fdtrc(k - 1, df, f)
 
 
 @kernel
 def _sum_ranks(values: Vector, order: Indices, labels: Indices, sums: Vector) -> float:
-    """Add each row's rank, less the mean rank, to its group. Returns the sum of their squares."""
-    start, squares = 0, 0.0
+    """Add each row's rank, less the mean rank, to its group in `sums` (k,). Returns the sum of their squares.
+
+    `order` sorts the values. Equal values share the mean of their ranks.
+    """
+    squares = 0.0
+    start = 0
     while start < len(order):
         stop = start + 1
         while stop < len(order) and values[order[stop]] == values[order[start]]:
@@ -70,23 +93,35 @@ def _sum_ranks(values: Vector, order: Indices, labels: Indices, sums: Vector) ->
 
 
 def kruskal_wallis(rows: Matrix, labels: Indices, k: int) -> tuple[Vector, Vector]:
-    """H, corrected for ties, and p, for each column."""
-    every = np.bincount(labels, minlength=k)
+    """H, corrected for ties, and its p-value for each column: both (p,). Follows Kruskal and Wallis (1952).
+
+    Missing cells are left out. NaN for a constant column.
+    """
+    full_sizes = np.bincount(labels, minlength=k)
 
     def statistic(column: int) -> float:
-        values, sums = np.ascontiguousarray(rows[:, column]), np.zeros(k)
-        order = np.argsort(values)[: len(values) - np.count_nonzero(np.isnan(values))]
-        squares = _sum_ranks(values, order, labels, sums)
-        sizes = np.maximum(every if len(order) == len(values) else np.bincount(labels[order], minlength=k), 1)
-        return float((len(order) - 1) * (sums**2 / sizes).sum() / squares) if squares else np.nan
+        values = np.ascontiguousarray(rows[:, column])
+        missing = np.count_nonzero(np.isnan(values))
+        # NaN sorts last.
+        order = np.argsort(values)[: len(values) - missing]
+        rank_sums = np.zeros(k)
+        total_squares = _sum_ranks(values, order, labels, rank_sums)
+        if total_squares == 0:
+            return np.nan
+        sizes = np.bincount(labels[order], minlength=k) if missing else full_sizes
+        between_squares = (rank_sums**2 / np.maximum(sizes, 1)).sum()
+        return float((len(order) - 1) * between_squares / total_squares)
 
-    h = np.array(parallel_map(statistic, range(rows.shape[1]), 10 * rows.size, "ranks"))
+    h = np.array(parallel_map(statistic, range(rows.shape[1]), _RANK_WORK * rows.size, "ranks"))
     return h, special.chdtrc(k - 1, h)
 
 
 @dataclass(frozen=True)
 class Comparisons:
-    """For each pair of groups, by column: the second's mean less the first's, its interval, and p."""
+    """Each pair of groups, as `first` and `second` (pairs,), compared in each column (pairs, p).
+
+    `difference` is the second's mean less the first's, and `margin` is half the width of its interval.
+    """
 
     first: Indices
     second: Indices
@@ -97,16 +132,21 @@ class Comparisons:
 
 @np.errstate(all="ignore")
 def tukey(moments: Moments, anova: Anova, alpha: float) -> Comparisons:
-    """Tukey–Kramer comparisons, as R's TukeyHSD."""
+    """Tukey–Kramer comparisons (Kramer, 1956) at confidence 1 − alpha, as R's TukeyHSD.
+
+    Every column is given the first one's degrees of freedom.
+    """
+    # scipy.stats is slow to import, and few requests need it.
     from scipy.stats import studentized_range
 
-    k, df, means = len(moments.size), anova.df_within[0], moments.deviations()[2]
+    k = len(moments.size)
+    df = anova.df_within[0]
+    means = moments.centred_means
     first, second = np.triu_indices(k, 1)
     difference = means[second] - means[first]
-    error = np.sqrt(anova.ms_within / 2 * (1 / moments.size[first] + 1 / moments.size[second]))
-    p_value = parallel_map(
-        lambda q: studentized_range.sf(q, k, df), list(np.abs(difference) / error), 0, "pairs"
-    )
-    return Comparisons(
-        first, second, difference, studentized_range.isf(alpha, k, df) * error, np.array(p_value)
-    )
+    standard_error = np.sqrt(anova.ms_within / 2 * (1 / moments.size[first] + 1 / moments.size[second]))
+    ranges = np.abs(difference) / standard_error
+    # Declaring no work keeps SciPy's slow integrals on this thread, with progress and cancellation by pair.
+    p_values = parallel_map(lambda q: studentized_range.sf(q, k, df), list(ranges), work=0, stage="pairs")
+    margin = studentized_range.isf(alpha, k, df) * standard_error
+    return Comparisons(first, second, difference, margin, np.array(p_values))

@@ -10,6 +10,8 @@ from agrupa.kernels.validity.agreement import Crossing
 
 @dataclass(frozen=True)
 class ChiSquare:
+    """The test, and Cramér's V for its strength. The figures are None if either side has only one level."""
+
     chi_square: float | None
     df: int
     p_value: float | None
@@ -17,17 +19,21 @@ class ChiSquare:
 
 
 def chi_square(crossing: Crossing) -> ChiSquare:
-    """Levels that do not occur do not count."""
-    rows, columns, count = crossing.row_totals, crossing.column_totals, int(crossing.counts.sum())
-    sides = int(np.count_nonzero(rows)) - 1, int(np.count_nonzero(columns)) - 1
-    if min(sides) < 1:
+    """Pearson's (1900) test of a contingency table. Levels that do not occur do not count."""
+    row_totals = crossing.row_totals
+    column_totals = crossing.column_totals
+    row_df = int(np.count_nonzero(row_totals)) - 1
+    column_df = int(np.count_nonzero(column_totals)) - 1
+    smaller_df = min(row_df, column_df)
+    if smaller_df < 1:
         return ChiSquare(None, 0, None, None)
-    products = rows[crossing.rows] * columns[crossing.columns]
+    count = int(crossing.counts.sum())
+    products = row_totals[crossing.rows] * column_totals[crossing.columns]
     expected = products / count
-    # An empty cell adds its expected count.
-    statistic = float(
-        ((crossing.counts - expected) ** 2 / expected).sum() + (count**2 - products.sum()) / count
-    )
-    df = sides[0] * sides[1]
-    cramers_v = min(1.0, (statistic / count / min(sides)) ** 0.5)
+    from_filled_cells = ((crossing.counts - expected) ** 2 / expected).sum()
+    # An empty cell adds its expected count, and the products of all cells add up to count².
+    from_empty_cells = (count**2 - products.sum()) / count
+    statistic = float(from_filled_cells + from_empty_cells)
+    df = row_df * column_df
+    cramers_v = min(1.0, (statistic / count / smaller_df) ** 0.5)
     return ChiSquare(statistic, df, float(special.chdtrc(df, statistic)), cramers_v)

@@ -23,12 +23,23 @@ from agrupa.kernels.simd import (
 )
 from agrupa.parallel import parallel_map, spans
 
+# In place of labels: every row is in group 0.
 ONE_GROUP = indices(0)
-_CELLS = 6 * LANES
+
+# A block of 1 MiB stays in cache for both passes. Other block sizes would change the last bits of the results.
+_BLOCK_CELLS = 2**17
+# With many groups a block grows, so that its moments stay small beside its rows.
+_BLOCK_ROWS_PER_GROUP = 64
+# Rough nanoseconds for each cell.
+_CELL_WORK = 0.5
 
 
 class Moments(NamedTuple):
-    """Arrays of one shape, usually groups × columns. Missing cells are not counted."""
+    """Arrays of one shape, usually (groups, columns). Missing cells are not counted.
+
+    `size` counts the values, `anchor + offset` is their mean, `squares` is the sum of their squared deviations
+    from it, and `low` and `high` are their extremes.
+    """
 
     size: Matrix
     anchor: Matrix
@@ -39,40 +50,69 @@ class Moments(NamedTuple):
 
     @property
     def mean(self) -> Matrix:
+        """The means, with NaN where there is no value."""
         return np.where(self.size > 0, self.anchor + self.offset, np.nan)
 
     @property
     def variance(self) -> Matrix:
+        """The sample variances, over n − 1, with 0 where there are fewer than two values."""
         return self.squares / np.maximum(self.size - 1, 1)
 
+    @property
+    def centred_means(self) -> Matrix:
+        """Each group's mean less the overall mean: (groups, columns)."""
+        _, _, centred = self.deviations()
+        return centred
+
     def group(self, which: int | Indices) -> "Moments":
+        """The moments of one group (columns,), or of several (len(which), columns)."""
         return Moments(*(part[which] for part in self))
 
     def deviations(self) -> tuple[Matrix, Matrix, Matrix]:
-        """Over the first axis: an anchor, the overall mean's offset from it, and each mean less that mean."""
-        anchor = np.take_along_axis(self.anchor, self.size.argmax(axis=0)[None], axis=0)[0]
+        """Over the first axis: an anchor, the overall mean's offset from it, and each mean less that mean.
+
+        For moments (groups, columns), the first two are (columns,) and the last is (groups, columns).
+        """
+        # An empty group's anchor is not one of the data's values, so take the largest group's.
+        largest = self.size.argmax(axis=0)
+        anchor = np.take_along_axis(self.anchor, largest[None], axis=0)[0]
         offsets = np.where(self.size > 0, (self.anchor - anchor) + self.offset, 0)
         overall = (self.size * offsets).sum(axis=0) / np.maximum(self.size.sum(axis=0), 1)
         return anchor, overall, offsets - overall
 
     def pooled(self) -> "Moments":
-        """Merge along the first axis (Chan, Golub and LeVeque)."""
-        anchor, overall, deviations = self.deviations()
-        squares = (self.squares + self.size * deviations**2).sum(axis=0)
-        return Moments(self.size.sum(axis=0), anchor, overall, squares, self.low.min(0), self.high.max(0))
+        """The moments of all groups together, without the first axis (Chan, Golub and LeVeque, 1983)."""
+        anchor, offset, deviations = self.deviations()
+        return Moments(
+            size=self.size.sum(axis=0),
+            anchor=anchor,
+            offset=offset,
+            squares=(self.squares + self.size * deviations**2).sum(axis=0),
+            low=self.low.min(axis=0),
+            high=self.high.max(axis=0),
+        )
+
+
+_FIELDS = len(Moments._fields)
+_FIELD_CELLS = _FIELDS * LANES
 
 
 def combine(parts: Sequence[Moments]) -> Moments:
+    """The moments of a whole table, from those of its parts. All have the same shape."""
     if len(parts) == 1:
         return parts[0]
+    by_part = Moments(*np.array(parts).swapaxes(0, 1))
     # Infinite cells are found by looking at the ranges that come out of here.
     with np.errstate(invalid="ignore", over="ignore"):
-        return Moments(*np.array(parts).swapaxes(0, 1)).pooled()
+        return by_part.pooled()
 
 
 @inline
 def _load_within(rows: Matrix, at: int, spare: Vector) -> Lanes:
-    """Lanes past the end of a row hold the next rows, and are ignored; past the last row, anything."""
+    """`load`, by way of `spare` where it would read past the end of `rows`.
+
+    Lanes past the end of a row hold the next rows, or anything after the last, and are to be ignored.
+    """
     if at + LANES <= rows.size:
         return load(rows, at)
     for lane in range(rows.size - at):
@@ -81,72 +121,122 @@ def _load_within(rows: Matrix, at: int, spare: Vector) -> Lanes:
 
 
 @inline
+def _if_present(values: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
+    """`then` in each lane where `values` is not NaN, which alone differs from itself."""
+    return if_equal(values, values, then, otherwise)
+
+
+@inline
 def _moments_of(rows: Matrix, members: Indices, left: int, out: Vector) -> None:
-    """For LANES columns. Two passes, the second of which also corrects the mean."""
-    width, zero = rows.shape[1], splat(0.0)
-    size, anchor, offset, low, high = zero, splat(np.nan), zero, splat(np.inf), splat(-np.inf)
+    """Write the members' moments in the LANES columns from `left` to `out`, one field after another.
+
+    Two passes, the second of which also corrects the mean.
+    """
+    width = rows.shape[1]
+    zero = splat(0.0)
+    size = zero
+    anchor = splat(np.nan)
+    offset = zero
+    low = splat(np.inf)
+    high = splat(-np.inf)
     for row in members:
         values = _load_within(rows, row * width + left, out)
-        anchor = if_equal(anchor, anchor, anchor, values)
-        size = size + if_equal(values, values, splat(1.0), zero)
-        offset = offset + if_equal(values, values, values - anchor, zero)
-        low, high = smaller(values, low), larger(values, high)
-    anchor, divisor = if_equal(anchor, anchor, anchor, zero), larger(size, splat(1.0))
-    offset, squares, residual = offset / divisor, zero, zero
+        # The anchor is the first value that is not missing.
+        anchor = _if_present(anchor, anchor, values)
+        size = size + _if_present(values, splat(1.0), zero)
+        offset = offset + _if_present(values, values - anchor, zero)
+        low = smaller(values, low)
+        high = larger(values, high)
+    anchor = _if_present(anchor, anchor, zero)
+    divisor = larger(size, splat(1.0))
+    offset = offset / divisor
+
+    squares = zero
+    residual = zero
     for row in members:
-        gaps = (_load_within(rows, row * width + left, out) - anchor) - offset
-        gaps = if_equal(gaps, gaps, gaps, zero)
-        squares, residual = multiply_add(gaps, gaps, squares), residual + gaps
-    for place, values in enumerate((size, anchor, offset + residual / divisor, squares, low, high)):
-        store(out, place * LANES, values)
+        deviations = (_load_within(rows, row * width + left, out) - anchor) - offset
+        deviations = _if_present(deviations, deviations, zero)
+        squares = multiply_add(deviations, deviations, squares)
+        residual = residual + deviations
+    offset = offset + residual / divisor
+
+    for field, values in enumerate((size, anchor, offset, squares, low, high)):
+        store(out, field * LANES, values)
+
+
+@inline
+def _prefetch(rows: Matrix, spare: Vector) -> None:
+    """Read a block in order, which lets the hardware fetch it far faster than group by group."""
+    touched = splat(0.0)
+    for at in range(0, rows.size - LANES, LANES):
+        touched = larger(load(rows, at), touched)
+    # Storing a result keeps the compiler from dropping the loop.
+    store(spare, 0, touched)
+
+
+@inline
+def _sort_by_group(labels: Indices, order: Indices, ends: Indices) -> None:
+    """A counting sort into `order` (n,). `ends` (k + 1,) starts as zeros, and gets each group's end in it."""
+    for label in labels:
+        ends[label + 1] += 1
+    for group in range(1, len(ends)):
+        ends[group] += ends[group - 1]
+    # Each entry is its group's start here, and moves up to its end as the rows are placed.
+    for row in range(len(order)):
+        group = labels[row] if len(labels) else 0
+        order[ends[group]] = row
+        ends[group] += 1
 
 
 @kernel
 def _accumulate(rows: Matrix, labels: Indices, order: Indices, ends: Indices, out: Cube) -> None:
-    """Rows are first sorted by group, so that each group's sums stay in registers. `ends` starts as zeros."""
-    cells, touched = scratch(_CELLS), splat(0.0)
+    """Write a block's moments to `out` (fields, k, p). `order` and `ends` are room for `_sort_by_group`."""
+    cells = scratch(_FIELD_CELLS)
     if len(labels):
-        # Reading the block in order first lets the hardware fetch it, far faster than group by group.
-        for at in range(0, rows.size - LANES, LANES):
-            touched = larger(load(rows, at), touched)
-        store(cells, 0, touched)
-        for label in labels:
-            ends[label + 1] += 1
-        for group in range(1, len(ends)):
-            ends[group] += ends[group - 1]
-    for row in range(len(rows)):
-        group = labels[row] if len(labels) else 0
-        order[ends[group]] = row
-        ends[group] += 1
+        _prefetch(rows, cells)
+    # Taking one group at a time keeps its sums in registers.
+    _sort_by_group(labels, order, ends)
     for group in range(out.shape[1]):
+        start = ends[group - 1] if group > 0 else 0
+        members = order[start : ends[group]]
         for left in range(0, rows.shape[1], LANES):
-            _moments_of(rows, order[ends[group - 1] if group else 0 : ends[group]], left, cells)
-            for place in range(len(out)):
+            _moments_of(rows, members, left, cells)
+            for field in range(len(out)):
                 for lane in range(min(LANES, rows.shape[1] - left)):
-                    out[place, group, left + lane] = cells[place * LANES + lane]
+                    out[field, group, left + lane] = cells[field * LANES + lane]
 
 
 def group_moments(rows: Matrix, labels: Indices = ONE_GROUP, k: int = 1) -> Moments:
-    def of_block(span: tuple[int, int]) -> Moments:
-        out, order = np.empty((6, k, rows.shape[1])), np.empty(span[1] - span[0], np.int64)
-        _accumulate(rows[span[0] : span[1]], labels[span[0] : span[1]], order, np.zeros(k + 1, np.int64), out)
+    """The moments (k, p) of rows (n, p), grouped by labels (n,) from 0 to k − 1. NaN is a missing cell."""
+    count, width = rows.shape
+
+    def moments_of_block(span: tuple[int, int]) -> Moments:
+        start, stop = span
+        block = rows[start:stop]
+        order = np.empty(len(block), np.int64)
+        ends = np.zeros(k + 1, np.int64)
+        out = np.empty((_FIELDS, k, width))
+        _accumulate(block, labels[start:stop], order, ends, out)
         return Moments(*out)
 
-    size = max(64 * k, 2**17 // max(rows.shape[1], 1))
-    return combine(parallel_map(of_block, spans(max(len(rows), 1), size), rows.size / 2))
+    block_rows = max(_BLOCK_ROWS_PER_GROUP * k, _BLOCK_CELLS // max(width, 1))
+    # Even a table with no rows gets a block, so that there are moments to return.
+    blocks = spans(max(count, 1), block_rows)
+    return combine(parallel_map(moments_of_block, blocks, rows.size * _CELL_WORK))
 
 
 @kernel
 def _square_to_centre(rows: Matrix, labels: Indices, anchor: Matrix, offset: Matrix, out: Vector) -> None:
     for row in range(len(rows)):
-        group, square = labels[row], 0.0
+        group = labels[row]
+        square = 0.0
         for column in range(rows.shape[1]):
             square += ((rows[row, column] - anchor[group, column]) - offset[group, column]) ** 2
         out[row] = square
 
 
 def squares_to_centre(rows: Matrix, labels: Indices, moments: Moments) -> Vector:
-    """Each row's squared distance from its group's mean."""
+    """Each row's squared distance from its group's mean: (n,)."""
     out = np.empty(len(rows))
     _square_to_centre(rows, labels, moments.anchor, moments.offset, out)
     return out

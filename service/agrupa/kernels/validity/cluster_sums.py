@@ -4,6 +4,7 @@ Rows are sorted by cluster and cut into segments, at both cluster and block boun
 blocks and owns the sums between their segments and rows, so threads never add to the same cell.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -29,11 +30,22 @@ from agrupa.kernels.simd import (
 )
 from agrupa.parallel import parallel_map
 
+# The rows are cut into about this many blocks. More give threads more tasks to share, but each adds a row of
+# sums. The cuts set the order of additions, so other values here would change the last bits of the results.
 _BLOCKS = 16
+# A small table gets fewer blocks, so that a task repays its call.
+_LEAST_TILES_PER_BLOCK = 2
+# A batch of clusters has up to 32 MiB of sums. Pairs that span two batches are computed twice, so on a long
+# table a batch keeps some clusters regardless.
+_BATCH_CELLS = 2**22
+_LEAST_CLUSTERS_PER_BATCH = 32
+
+# In place of a task's `mirror`, where its distances are used one way only.
+_NO_MIRROR = -1
 
 
 class _Segments(NamedTuple):
-    """Segment s is the rows from `bounds[s]` to `bounds[s + 1]`; `sums` is segments × rows."""
+    """Segment s is the rows from `bounds[s]` to `bounds[s + 1]`. `labels` is (n,) and `sums` (segments, n)."""
 
     bounds: Indices
     labels: Indices
@@ -41,15 +53,33 @@ class _Segments(NamedTuple):
     extremes: bool
 
 
+class _Task(NamedTuple):
+    """The segments from `first` to `last` against the rows from `left` to `right`.
+
+    If those rows are in segments too, `mirror` is the first of them, and each distance is added both ways.
+    """
+
+    first: int
+    last: int
+    left: int
+    right: int
+    mirror: int
+
+
 @inline
 def _between(values: Lanes, first: int, start: int, stop: int) -> Lanes:
-    places, zero = splat(first) + counting(), splat(0.0)
-    return if_less(places, splat(start), zero, if_less(places, splat(stop), values, zero))
+    """The values of the targets from `first` on, with 0 for those outside [start, stop)."""
+    targets = splat(first) + counting()
+    zero = splat(0.0)
+    before_stop = if_less(targets, splat(stop), values, zero)
+    return if_less(targets, splat(start), zero, before_stop)
 
 
 @inline
 def _sum_of(tile: Vector, at: int, start: int, stop: int) -> float:
-    first, last = start // LANES * LANES, (stop - 1) // LANES * LANES
+    """The sum of tile[at + start : at + stop], in whole vectors of which the first and last are masked."""
+    first = start // LANES * LANES
+    last = (stop - 1) // LANES * LANES
     so_far = _between(load(tile, at + first), first, start, stop)
     for j in range(first + LANES, last, LANES):
         so_far = so_far + load(tile, at + j)
@@ -58,57 +88,92 @@ def _sum_of(tile: Vector, at: int, start: int, stop: int) -> float:
     return total(so_far)
 
 
+@inline
+def _add_columns(tile: Vector, height: int, width: int, sums: Vector) -> None:
+    """Add each column of a tile to its place in `sums`."""
+    for j in range(0, width, LANES):
+        so_far = load(sums, j)
+        for i in range(height):
+            so_far = so_far + load(tile, i * TILE_WIDTH + j)
+        store(sums, j, so_far)
+
+
+@inline
+def _widen_ranges(tile: Vector, height: int, width: int, low: Vector, high: Vector) -> None:
+    """Take each column of a tile into its range, from `low` to `high`."""
+    for j in range(0, width, LANES):
+        least = load(low, j)
+        greatest = load(high, j)
+        for i in range(height):
+            values = load(tile, i * TILE_WIDTH + j)
+            least = smaller(values, least)
+            greatest = larger(values, greatest)
+        store(low, j, least)
+        store(high, j, greatest)
+
+
 @kernel
 def _sum_block(
     space: Space, segments: _Segments, first: int, last: int, left: int, right: int, mirror: int
 ) -> tuple[float, float]:
-    """Segments `first` to `last` against rows `left` to `right`; and back, if those begin at segment `mirror`.
+    """Add the distances of one `_Task` to `segments.sums`, in strips of one tile's width.
 
     With `extremes`, returns the largest distance within a cluster and the smallest between two.
     """
-    tile, buffer = scratch(TILE_SIZE), scratch_indices(TILE_ROWS)
-    sums, low, high = scratch(TILE_WIDTH), scratch(TILE_WIDTH), scratch(TILE_WIDTH)
-    bounds, widest, narrowest = segments.bounds, 0.0, np.inf
+    tile = scratch(TILE_SIZE)
+    buffer = scratch_indices(TILE_ROWS)
+    # From one segment to each target in the strip: the sum of the distances, and their range.
+    sums = scratch(TILE_WIDTH)
+    low = scratch(TILE_WIDTH)
+    high = scratch(TILE_WIDTH)
+    bounds = segments.bounds
+    widest = 0.0
+    narrowest = np.inf
     for start in range(left // LANES * LANES, right, TILE_WIDTH):
-        begin, stop = max(start, left), min(start + TILE_WIDTH, right)
-        while mirror >= 0 and bounds[mirror + 1] <= begin:
+        # A strip starts on a whole panel, so the task's own targets may begin a little later.
+        begin = max(start, left)
+        stop = min(start + TILE_WIDTH, right)
+        while mirror != _NO_MIRROR and bounds[mirror + 1] <= begin:
             mirror += 1
         for segment in range(first, last):
-            sums[:], low[:], high[:] = 0.0, np.inf, 0.0
+            sums[:] = 0.0
+            low[:] = np.inf
+            high[:] = 0.0
             for top in range(bounds[segment], bounds[segment + 1], TILE_ROWS):
-                count = consecutive(buffer, top, bounds[segment + 1])
-                fill(space, buffer[:count], start, stop, tile, TILE_WIDTH)
-                for row in range(max(top, start), min(top + count, stop)):
+                height = consecutive(buffer, top, bounds[segment + 1])
+                fill(space, buffer[:height], start, stop, tile, TILE_WIDTH)
+                # Russell–Rao puts a row at some distance from itself.
+                for row in range(max(top, start), min(top + height, stop)):
                     tile[(row - top) * TILE_WIDTH + row - start] = 0.0
-                for j in range(0, stop - start, LANES):
-                    so_far = load(sums, j)
-                    for i in range(count):
-                        so_far = so_far + load(tile, i * TILE_WIDTH + j)
-                    store(sums, j, so_far)
-                    if segments.extremes:
-                        least, most = load(low, j), load(high, j)
-                        for i in range(count):
-                            values = load(tile, i * TILE_WIDTH + j)
-                            least, most = smaller(values, least), larger(values, most)
-                        store(low, j, least)
-                        store(high, j, most)
+                _add_columns(tile, height, stop - start, sums)
+                if segments.extremes:
+                    _widen_ranges(tile, height, stop - start, low, high)
+                # The way back: from each segment in the strip to the tile's rows.
                 other = mirror
-                while other >= 0 and bounds[other] < stop:
-                    a, b = max(bounds[other], begin), min(bounds[other + 1], stop)
-                    for i in range(count):
-                        segments.sums[other, top + i] += _sum_of(tile, i * TILE_WIDTH - start, a, b)
+                while other != _NO_MIRROR and bounds[other] < stop:
+                    other_start = max(bounds[other], begin)
+                    other_stop = min(bounds[other + 1], stop)
+                    for i in range(height):
+                        at = i * TILE_WIDTH - start
+                        segments.sums[other, top + i] += _sum_of(tile, at, other_start, other_stop)
                     other += 1
             for j in range(begin, stop):
                 segments.sums[segment, j] = sums[j - start]
-                if segments.extremes and segments.labels[j] == segments.labels[bounds[segment]]:
-                    widest = max(widest, high[j - start])
-                elif segments.extremes:
-                    narrowest = min(narrowest, low[j - start])
+            if segments.extremes:
+                cluster = segments.labels[bounds[segment]]
+                for j in range(begin, stop):
+                    if segments.labels[j] == cluster:
+                        widest = max(widest, high[j - start])
+                    else:
+                        narrowest = min(narrowest, low[j - start])
     return widest, narrowest
 
 
 class ClusterSums(NamedTuple):
-    """`sums` is clusters × rows, for the clusters from `first` on."""
+    """`sums` (clusters, n) is each row's summed distance to each of the clusters from `first` on.
+
+    The other two are the extreme distances from those clusters' rows, or 0 and infinity if not asked for.
+    """
 
     first: int
     sums: Matrix
@@ -116,38 +181,50 @@ class ClusterSums(NamedTuple):
     narrowest_between: float
 
 
-def cluster_sums(space: Space, labels: Indices, extremes: bool = False) -> Iterator[ClusterSums]:
-    """For rows sorted by label, a bounded number of clusters at a time."""
+def _tasks(cuts: list[int], batch_cuts: list[int], segment_at: dict[int, int]) -> list[_Task]:
+    """A task for each block of the batch against each block of the table, and one for two of the batch."""
+    tasks = []
+    for top, bottom in pairwise(batch_cuts):
+        for left, right in pairwise(cuts):
+            in_batch = batch_cuts[0] <= left < batch_cuts[-1]
+            if in_batch and left < top:
+                # The earlier block's task mirrors this one.
+                continue
+            mirror = segment_at[left] if in_batch and left > top else _NO_MIRROR
+            tasks.append(_Task(segment_at[top], segment_at[bottom], left, right, mirror))
+    return tasks
+
+
+def _sum_batch(space: Space, labels: Indices, first: int, edges: list[int], extremes: bool) -> ClusterSums:
+    """The sums for the clusters from `first` on, whose rows lie between consecutive `edges`."""
     count = space.targets
-    size = max(2, -(-count // (_BLOCKS * TILE_WIDTH))) * TILE_WIDTH
+    block_tiles = max(_LEAST_TILES_PER_BLOCK, math.ceil(count / (_BLOCKS * TILE_WIDTH)))
+    # Blocks are also cut at the batch's ends, so that each is wholly inside it or outside.
+    cuts = sorted({*range(0, count, block_tiles * TILE_WIDTH), edges[0], edges[-1], count})
+    batch_cuts = [cut for cut in cuts if edges[0] <= cut <= edges[-1]]
+    bounds = sorted({*edges, *batch_cuts})
+    segment_at = {bound: segment for segment, bound in enumerate(bounds)}
+    sums = np.zeros((len(bounds) - 1, count))
+    segments = _Segments(np.array(bounds), labels, sums, extremes)
+
+    tasks = _tasks(cuts, batch_cuts, segment_at)
+    work = (edges[-1] - edges[0]) * count * pair_work(space) / 2
+    found = parallel_map(lambda task: _sum_block(space, segments, *task), tasks, work, "silhouette")
+
+    if len(bounds) > len(edges):
+        # Some cluster was cut into several segments.
+        sums = np.array([sums[segment_at[top] : segment_at[end]].sum(axis=0) for top, end in pairwise(edges)])
+    widest, narrowest = zip(*found, strict=True)
+    return ClusterSums(first, sums, max(widest), min(narrowest))
+
+
+def cluster_sums(space: Space, labels: Indices, extremes: bool = False) -> Iterator[ClusterSums]:
+    """The sums for one batch of clusters after another, which bounds their memory.
+
+    The rows are sorted by their `labels` (n,), which count from 0 and skip no number.
+    """
     starts = np.append(0, np.cumsum(np.bincount(labels)))
-    at_once = max(32, 2**22 // count)
+    at_once = max(_LEAST_CLUSTERS_PER_BATCH, _BATCH_CELLS // space.targets)
     for first in range(0, len(starts) - 1, at_once):
         edges = starts[first : first + at_once + 1].tolist()
-        cuts = sorted({*range(0, count, size), edges[0], edges[-1], count})
-        inside = [cut for cut in cuts if edges[0] <= cut <= edges[-1]]
-        bounds = sorted({*edges, *inside})
-        segment_at = {bound: segment for segment, bound in enumerate(bounds)}
-        segments = _Segments(np.array(bounds), labels, np.zeros((len(bounds) - 1, count)), extremes)
-        tasks = [
-            (
-                segment_at[top],
-                segment_at[bottom],
-                left,
-                right,
-                segment_at[left] if top < left < edges[-1] else -1,
-            )
-            for top, bottom in pairwise(inside)
-            for left, right in pairwise(cuts)
-            if not edges[0] <= left < top
-        ]
-        found = parallel_map(
-            lambda task, segments=segments: _sum_block(space, segments, *task),  # type: ignore[misc]
-            tasks,
-            (edges[-1] - edges[0]) * count * pair_work(space) / 2,
-            "silhouette",
-        )
-        sums = segments.sums
-        if len(bounds) > len(edges):
-            sums = np.array([sums[segment_at[a] : segment_at[b]].sum(axis=0) for a, b in pairwise(edges)])
-        yield ClusterSums(first, sums, max(pair[0] for pair in found), min(pair[1] for pair in found))
+        yield _sum_batch(space, labels, first, edges, extremes)

@@ -8,42 +8,53 @@ import numpy as np
 
 from agrupa.kernels.distances.space import Space, subspace
 from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, indices, kernel
+from agrupa.kernels.partition.prototypes import sorted_by_cluster
 from agrupa.kernels.validity.cluster_sums import cluster_sums
 
 
 class _Means(NamedTuple):
-    """By row: the mean distance to the rest of its cluster, and to the nearest other."""
+    """By row (n,): Rousseeuw's a and b, the mean distances to the rest of its cluster and to its neighbour.
+
+    The neighbour is the other cluster for which that mean is least.
+    """
 
     own: Vector
     other: Vector
     neighbors: Indices
 
 
+def _new_means(count: int) -> _Means:
+    return _Means(own=np.empty(count), other=np.full(count, np.inf), neighbors=indices(count))
+
+
 @kernel
-def _take_in(sums: Matrix, first: int, labels: Indices, sizes: Indices, means: _Means) -> None:
+def _update_means(sums: Matrix, first: int, labels: Indices, sizes: Indices, means: _Means) -> None:
+    """Take in each row's summed distances (clusters, n) to the clusters from `first` on."""
     for cluster in range(first, first + len(sums)):
-        if sizes[cluster] == 0:
+        size = sizes[cluster]
+        if size == 0:
             continue
         for row in range(len(labels)):
-            mean = sums[cluster - first, row] / (sizes[cluster] - (labels[row] == cluster))
+            summed = sums[cluster - first, row]
             if labels[row] == cluster:
-                means.own[row] = mean
-            elif mean < means.other[row]:
-                means.other[row], means.neighbors[row] = mean, cluster
-
-
-def _new_means(count: int) -> _Means:
-    return _Means(np.empty(count), np.full(count, np.inf), indices(count))
+                means.own[row] = summed / (size - 1)
+                continue
+            mean = summed / size
+            if mean < means.other[row]:
+                means.other[row] = mean
+                means.neighbors[row] = cluster
 
 
 def _widths(means: _Means) -> Vector:
-    """0 for a cluster of one, whose own mean is NaN, and where both means are 0."""
+    """(b − a) / max(a, b). It is 0 for a cluster of one, whose a is NaN, and where both means are 0."""
     larger = np.maximum(means.own, means.other)
     return np.divide(means.other - means.own, larger, out=np.zeros_like(larger), where=larger > 0)
 
 
 @dataclass(frozen=True)
 class Silhouette:
+    """Each row's width and nearest other cluster, both (n,), and the two distances of Dunn's index (1974)."""
+
     values: Vector
     neighbors: Indices
     widest_within: float
@@ -51,43 +62,72 @@ class Silhouette:
 
 
 def silhouette(space: Space, labels: Indices, extremes: bool = False) -> Silhouette:
-    """For two or more clusters. The last two fields are filled only with `extremes`."""
-    used = np.flatnonzero(sizes := np.bincount(labels))
-    order = np.argsort(labels.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    in_order, means = np.repeat(np.arange(len(used)), sizes[used]), _new_means(len(labels))
-    widest, narrowest = 0.0, np.inf
-    for part in cluster_sums(subspace(space, order), in_order, extremes):
-        _take_in(part.sums, part.first, in_order, sizes[used], means)
-        widest, narrowest = max(widest, part.widest_within), min(narrowest, part.narrowest_between)
-    values, neighbors = np.empty(len(labels)), indices(len(labels))
-    values[order], neighbors[order] = _widths(means), used[means.neighbors]
+    """The silhouette of labels (n,) with two or more clusters. Dunn's distances need `extremes`."""
+    count = len(labels)
+    order, bounds = sorted_by_cluster(labels, int(labels.max()) + 1)
+    # Number the clusters again without the empty ones.
+    all_sizes = np.diff(bounds)
+    used = np.flatnonzero(all_sizes)
+    sizes = all_sizes[used]
+    sorted_labels = np.repeat(np.arange(len(used)), sizes)
+
+    means = _new_means(count)
+    widest = 0.0
+    narrowest = np.inf
+    for part in cluster_sums(subspace(space, order), sorted_labels, extremes):
+        _update_means(part.sums, part.first, sorted_labels, sizes, means)
+        widest = max(widest, part.widest_within)
+        narrowest = min(narrowest, part.narrowest_between)
+
+    values = np.empty(count)
+    values[order] = _widths(means)
+    neighbors = indices(count)
+    neighbors[order] = used[means.neighbors]
     return Silhouette(values, neighbors, widest, narrowest)
-
-
-def silhouettes(space: Space, labelings: Sequence[Indices]) -> list[Vector]:
-    """The widths under several labelings, from one pass over the cells that they cut between them."""
-    order = np.lexsort([labels.astype(np.min_scalar_type(labels.max())) for labels in labelings[::-1]])
-    in_order = np.array([labels[order] for labels in labelings])
-    starts_cell = np.append(True, (in_order[:, 1:] != in_order[:, :-1]).any(axis=0))
-    offsets = np.append(0, np.cumsum(in_order.max(axis=1) + 1))
-    holders = in_order[:, starts_cell] + offsets[:-1, None]
-    sums = np.zeros((offsets[-1], len(order)))
-    for part in cluster_sums(subspace(space, order), np.cumsum(starts_cell) - 1):
-        _add_cells(
-            part.sums, np.ascontiguousarray(holders[:, part.first : part.first + len(part.sums)]), sums
-        )
-    widths = []
-    for labels, first, last in zip(in_order, offsets, offsets[1:], strict=False):
-        means, values = _new_means(len(order)), np.empty(len(order))
-        _take_in(sums[first:last], 0, labels, np.bincount(labels), means)
-        values[order] = _widths(means) if labels.min() < labels.max() else 0
-        widths.append(values)
-    return widths
 
 
 @kernel
 def _add_cells(cell_sums: Matrix, holders: IndexMatrix, sums: Matrix) -> None:
+    """Add each cell's sums (cells, n) to those of the clusters that hold it, `holders` (labelings, cells)."""
     for cell in range(len(cell_sums)):
         for cluster in holders[:, cell]:
             for row in range(sums.shape[1]):
                 sums[cluster, row] += cell_sums[cell, row]
+
+
+def _sums_by_labeling(space: Space, sorted_labels: IndexMatrix) -> list[Matrix]:
+    """For each labeling, every row's summed distance to each cluster: (k, n).
+
+    The rows are sorted by all of `sorted_labels` (labelings, n), so that each cell is a run of them.
+    """
+    starts_cell = np.append(True, (sorted_labels[:, 1:] != sorted_labels[:, :-1]).any(axis=0))
+    cells = np.cumsum(starts_cell) - 1
+    # The clusters of all labelings share one array of sums, in which each labeling has an offset.
+    offsets = np.append(0, np.cumsum(sorted_labels.max(axis=1) + 1))
+    holders = sorted_labels[:, starts_cell] + offsets[:-1, None]
+    sums = np.zeros((offsets[-1], len(cells)))
+    for part in cluster_sums(space, cells):
+        part_holders = holders[:, part.first : part.first + len(part.sums)]
+        _add_cells(part.sums, np.ascontiguousarray(part_holders), sums)
+    return np.split(sums, offsets[1:-1])
+
+
+def silhouettes(space: Space, labelings: Sequence[Indices]) -> list[Vector]:
+    """The widths (n,) under each of several labelings, or zeros under one with a single cluster.
+
+    Rows that share a cluster in every labeling form a cell. Each cluster is a union of cells, so one pass over
+    the pairs serves them all.
+    """
+    # lexsort takes its main key last, and sorts narrow integers faster.
+    order = np.lexsort([labels.astype(np.min_scalar_type(labels.max())) for labels in labelings[::-1]])
+    sorted_labels = np.array([labels[order] for labels in labelings])
+    all_sums = _sums_by_labeling(subspace(space, order), sorted_labels)
+    widths = []
+    for labels, sums in zip(sorted_labels, all_sums, strict=True):
+        values = np.zeros(len(order))
+        if labels.min() < labels.max():
+            means = _new_means(len(order))
+            _update_means(sums, 0, labels, np.bincount(labels), means)
+            values[order] = _widths(means)
+        widths.append(values)
+    return widths
