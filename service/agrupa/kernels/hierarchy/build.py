@@ -12,66 +12,110 @@ from agrupa.kernels.duplicates import first_equal_row
 from agrupa.kernels.hierarchy.centres import merge_centres
 from agrupa.kernels.hierarchy.divisive import divide
 from agrupa.kernels.hierarchy.lazy_rows import merge_by_rows
-from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES
+from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES, WITH_INVERSIONS
 from agrupa.kernels.hierarchy.single import span_by_boxes, span_by_tiles
 from agrupa.kernels.hierarchy.tree import Merges, Tree, by_height
 from agrupa.kernels.jit import Matrix, Vector, kernel
+
+# Single linkage uses boxes below this many dimensions. In more, they skip too little to beat a scan.
+_BOX_DIMENSIONS = 7
+# Smaller tables are quick either way, and have too few neighbours to estimate their dimension from.
+_MIN_ROWS_TO_PROBE = 100
+# The estimate compares these two neighbours of a few rows. Each probe costs a scan of the table.
+_PROBES = 16
+_NEAR_NEIGHBOUR = 2
+_FAR_NEIGHBOUR = 32
 
 
 def _has_few_dimensions(space: Space) -> bool:
     """Whether the rows lie along so few directions that boxes pay even in Borůvka's many rounds.
 
-    In d dimensions, the 32nd neighbour is 16^(1/d) times as far as the 2nd.
+    In d dimensions, a ball that holds m times as many neighbours has m^(2/d) times the squared radius.
     """
-    if space.rows.shape[1] <= 6 or space.targets < 100:
+    if space.rows.shape[1] < _BOX_DIMENSIONS or space.targets < _MIN_ROWS_TO_PROBE:
         return True
-    probes = space._replace(kind=SQUARES, rows=space.rows[evenly_spaced(space.targets, 16)])
-    squares = nearest(probes, 33, skip_self=False)[1]
-    return bool(np.median(squares[:, 32]) >= 16 ** (2 / 7) * np.median(squares[:, 2]))
+    probes = space._replace(kind=SQUARES, rows=space.rows[evenly_spaced(space.targets, _PROBES)])
+    # Neighbour 0 is the probe itself.
+    _, squares = nearest(probes, _FAR_NEIGHBOUR + 1, skip_self=False)
+    near = np.median(squares[:, _NEAR_NEIGHBOUR])
+    far = np.median(squares[:, _FAR_NEIGHBOUR])
+    growth = (_FAR_NEIGHBOUR / _NEAR_NEIGHBOUR) ** (2 / _BOX_DIMENSIONS)
+    return bool(far >= growth * near)
 
 
 def _on_distinct_rows(rows: Matrix, merge: Callable[[Matrix, Vector], Merges]) -> Merges:
-    """Merge equal rows first, at height 0: no box can tell them apart."""
+    """Merge equal rows first, at height 0, since no box can tell them apart.
+
+    `merge` gets the distinct rows, and how many rows each stands for.
+    """
     first = first_equal_row(rows)
     is_first = first == np.arange(len(rows))
     if is_first.all():
         return merge(rows, np.ones(len(rows)))
-    distinct, repeats = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+    distinct = np.flatnonzero(is_first)
+    repeats = np.flatnonzero(~is_first)
     repeats = repeats[np.argsort(first[repeats], kind="stable")]
-    a, b, heights = merge(rows[distinct], np.bincount(first)[distinct].astype(float))
+    merges = merge(rows[distinct], np.bincount(first)[distinct].astype(float))
     return Merges(
-        np.concatenate([first[repeats], distinct[a]]),
-        np.concatenate([repeats, distinct[b]]),
-        np.concatenate([np.zeros(len(repeats)), heights]),
+        a=np.concatenate([first[repeats], distinct[merges.a]]),
+        b=np.concatenate([repeats, distinct[merges.b]]),
+        heights=np.concatenate([np.zeros(len(repeats)), merges.heights]),
     )
 
 
 @kernel
-def _lift_above_children(merges: Merges, floor: Vector) -> None:
+def _lift_above_children(merges: Merges, cluster_heights: Vector) -> None:
     """Undo any rounding that left a merge below one of its parts, so that sorting keeps the tree."""
     for step in range(len(merges.a)):
-        a, b = merges.a[step], merges.b[step]
-        merges.heights[step] = floor[a] = max(merges.heights[step], floor[a], floor[b])
+        a = merges.a[step]
+        b = merges.b[step]
+        height = max(merges.heights[step], cluster_heights[a], cluster_heights[b])
+        merges.heights[step] = height
+        cluster_heights[a] = height
+
+
+def _divisive_tree(space: Space) -> Tree:
+    splits = divide(space)
+    # Reversing a stable sort puts a child before a parent of the same height.
+    highest_first = np.argsort(-splits.heights, kind="stable")
+    return Tree.from_merges(splits, highest_first[::-1].copy())
+
+
+def _single_linkage_tree(space: Space) -> Tree:
+    if space.kind not in (EUCLIDEAN, SQUARES):
+        merges = span_by_tiles(space)
+    elif _has_few_dimensions(space):
+        merges = _on_distinct_rows(space.rows, lambda rows, _: span_by_boxes(rows))
+    else:
+        merges = span_by_tiles(space._replace(kind=SQUARES))
+    # Sort first: the roots of two squares could round to a tie.
+    order = by_height(merges)
+    if space.kind == EUCLIDEAN:
+        np.sqrt(merges.heights, out=merges.heights)
+    return Tree.from_merges(merges, order)
 
 
 def build_tree(space: Space, linkage: str) -> Tree:
-    """Geometric linkages need a Euclidean, squared Euclidean or precomputed space."""
+    """The tree of the space's rows under `linkage`, which is "divisive" or one of LINKAGES.
+
+    Geometric linkages need a Euclidean, squared Euclidean or precomputed space.
+    """
     if linkage == "divisive":
-        splits = divide(space)
-        return Tree.from_merges(splits, np.argsort(-splits.heights, kind="stable")[::-1].copy())
-    code, on_points = LINKAGES[linkage], space.kind in (EUCLIDEAN, SQUARES)
-    if linkage == "single" and on_points and _has_few_dimensions(space):
-        merges = _on_distinct_rows(space.rows, lambda rows, _: span_by_boxes(rows))
-    elif linkage == "single":
-        merges = span_by_tiles(space._replace(kind=SQUARES) if on_points else space)
-    elif linkage in GEOMETRIC and space.kind != PRECOMPUTED:
+        return _divisive_tree(space)
+    if linkage == "single":
+        return _single_linkage_tree(space)
+
+    code = LINKAGES[linkage]
+    if linkage in GEOMETRIC and space.kind != PRECOMPUTED:
         merges = _on_distinct_rows(space.rows, lambda rows, sizes: merge_centres(rows, sizes, code))
     else:
         merges = merge_by_rows(space, code)
-    in_order = linkage in ("centroid", "median")
-    if not in_order and linkage != "single":
+
+    if code in WITH_INVERSIONS:
+        order = np.arange(space.targets - 1)
+    else:
         _lift_above_children(merges, np.zeros(space.targets))
-    order = np.arange(space.targets - 1) if in_order else by_height(merges)
-    if space.kind != SQUARES and (linkage in GEOMETRIC or (linkage == "single" and on_points)):
+        order = by_height(merges)
+    if linkage in GEOMETRIC and space.kind != SQUARES:
         np.sqrt(merges.heights, out=merges.heights)
     return Tree.from_merges(merges, order)

@@ -1,54 +1,76 @@
 """Ward, centroid and median linkage from the clusters' centres, in O(n) memory.
 
-Ward first merges all mutually nearest pairs, round by round and in parallel. When rounds stop paying, and
-always for centroid and median, the closest pair is merged one at a time (after Müllner's generic algorithm).
+Ward first merges all reciprocal nearest neighbours, round by round, searching in parallel. When rounds stop
+paying, and always for centroid and median, the closest pair is merged one at a time, after the generic
+algorithm of Müllner (2011).
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from agrupa.kernels.hierarchy.boxes import (
-    NO_LIMITS,
-    Boxes,
-    build_boxes,
-    empty_slot,
-    search,
-    search_all,
-    spatial_order,
-    update_slot,
-)
-from agrupa.kernels.hierarchy.linkages import WARD, second_share
-from agrupa.kernels.hierarchy.tournament import pair_rank, play_all, replay
+from agrupa.kernels.hierarchy.box_search import NO_LIMITS, search, search_all
+from agrupa.kernels.hierarchy.boxes import EMPTY, PLAIN_DIVISOR, Boxes, build_boxes, empty_slot, update_slot
+from agrupa.kernels.hierarchy.linkages import WARD, share_of_second
+from agrupa.kernels.hierarchy.spatial_order import spatial_order
+from agrupa.kernels.hierarchy.ties import pair_rank, pair_ranks
+from agrupa.kernels.hierarchy.tournament import champion, play_all, replay
 from agrupa.kernels.hierarchy.tree import Merges, empty_merges
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.simd import scratch_indices
 from agrupa.parallel import progress
 
-_FEW = 256
+# The tags that a search skips: only the query's own, or those of all younger clusters too.
+_SKIP_SELF = 0.0
+_SKIP_YOUNGER = np.inf
+# No slot has this tag, not even an empty one, so a cluster that has not searched yet is stale.
+_NEVER_SEARCHED = -2.0
+
+# This many clusters are finished in one kernel call: rounds and new indexes would cost more than they save.
+_FEW_CLUSTERS = 256
+# A round searches for many clusters and scans them all. Rounds go on while there is a merge for this many
+# searches, and for this many clusters.
+_MAX_SEARCHES_PER_MERGE = 32
+_MAX_CLUSTERS_PER_MERGE = 256
+# The index is rebuilt when less than this share of its slots is in use, which trades the time to build it
+# against searches through empty slots and loose boxes.
+_MIN_FILL_IN_ROUNDS = 0.6
+_MIN_FILL_ONE_BY_ONE = 0.7
+# Merging one by one pauses this often in a full index's worth of merges, to report and to check the fill.
+_PAUSES_PER_INDEX = 8
 
 
 class _Clusters(NamedTuple):
-    """By slot. A tag is a cluster's date of birth, so `nearest` holds while that slot's tag equals `seen`."""
+    """The clusters, by slot. In `boxes`, a row is a centre, an id the first row, and a tag the date of birth.
+
+    A merge changes the tags of both its slots. So a cluster is stale, and must search again, once the tag at
+    `nearest` differs from `nearest_tags`.
+    """
 
     boxes: Boxes
     sizes: Vector
     nearest: Indices
-    seen: Vector
-    costs: Vector
+    nearest_tags: Vector
+    costs: Vector  # of a merge with `nearest`
 
 
 @inline
 def _merge(clusters: _Clusters, linkage: int, a: int, b: int, merges: Merges, done: int) -> None:
-    boxes, sizes = clusters.boxes, clusters.sizes
-    merges.a[done], merges.b[done] = min(boxes.names[a], boxes.names[b]), max(boxes.names[a], boxes.names[b])
-    share = second_share(linkage, sizes[a], sizes[b])
+    """Merge slot `b` into slot `a`, as merge number `done`. Its height is measured at the end."""
+    boxes = clusters.boxes
+    sizes = clusters.sizes
+    merges.a[done] = min(boxes.ids[a], boxes.ids[b])
+    merges.b[done] = max(boxes.ids[a], boxes.ids[b])
+    share = share_of_second(linkage, sizes[a], sizes[b])
     for column in range(boxes.rows.shape[1]):
         boxes.rows[a, column] += share * (boxes.rows[b, column] - boxes.rows[a, column])
     sizes[a] += sizes[b]
     if linkage == WARD:
-        boxes.shares[a] = 0.5 / sizes[a]
-    boxes.names[a], boxes.tags[a] = merges.a[done], len(merges.a) + 1 + done
+        boxes.divisors[a] = PLAIN_DIVISOR / sizes[a]
+    boxes.ids[a] = merges.a[done]
+    row_count = len(merges.a) + 1
+    boxes.tags[a] = row_count + done
     update_slot(boxes, a)
     empty_slot(boxes, b)
     clusters.costs[b] = np.inf
@@ -56,11 +78,12 @@ def _merge(clusters: _Clusters, linkage: int, a: int, b: int, merges: Merges, do
 
 @inline
 def _is_stale(clusters: _Clusters, slot: int) -> bool:
-    return bool(clusters.boxes.tags[clusters.nearest[slot]] != clusters.seen[slot])
+    return bool(clusters.boxes.tags[clusters.nearest[slot]] != clusters.nearest_tags[slot])
 
 
 @kernel
-def _merge_mutual(clusters: _Clusters, merges: Merges, done: int) -> int:
+def _merge_reciprocal(clusters: _Clusters, merges: Merges, done: int) -> int:
+    """Merge every two clusters that are each other's nearest. Returns the merges done in all."""
     for a in range(len(clusters.sizes)):
         b = clusters.nearest[a]
         if a < b and clusters.nearest[b] == a and not _is_stale(clusters, a) and not _is_stale(clusters, b):
@@ -71,35 +94,41 @@ def _merge_mutual(clusters: _Clusters, merges: Merges, done: int) -> int:
 
 @kernel
 def _merge_closest(
-    clusters: _Clusters, linkage: int, winners: Indices, rank: Indices, merges: Merges, done: int, until: int
+    clusters: _Clusters, linkage: int, winners: Indices, ranks: Indices, merges: Merges, done: int, until: int
 ) -> None:
-    """Each cluster answers for its pairs with older ones, so a stale cost is still a lower bound.
+    """Merge the closest pair, again and again, until there are `until` merges.
 
-    That also keeps a growing central cluster from making all the others stale at every merge.
+    Each cluster answers for its pairs with older ones, so a stale cost is still a lower bound. That also keeps
+    a growing central cluster from making all the others stale at every merge.
     """
-    boxes, nearest, costs = clusters.boxes, clusters.nearest, clusters.costs
+    boxes = clusters.boxes
+    nearest = clusters.nearest
+    costs = clusters.costs
     query = scratch_indices(1)
-    play_all(winners, costs, rank)
+    no_limits = costs[:0]
+    play_all(winners, costs, ranks)
     while done < until:
-        a = winners[1]
+        a = champion(winners)
         if not _is_stale(clusters, a):
             b = nearest[a]
             _merge(clusters, linkage, a, b, merges, done)
-            replay(winners, costs, rank, b)
+            replay(winners, costs, ranks, b)
             done += 1
         query[0] = a
-        search(boxes, query, np.inf, costs[:0], nearest, costs)
-        clusters.seen[a] = boxes.tags[nearest[a]]
-        rank[a] = pair_rank(boxes.names[a], boxes.names[nearest[a]])
-        replay(winners, costs, rank, a)
+        search(boxes, query, _SKIP_YOUNGER, no_limits, nearest, costs)
+        clusters.nearest_tags[a] = boxes.tags[nearest[a]]
+        ranks[a] = pair_rank(boxes.ids[a], boxes.ids[nearest[a]])
+        replay(winners, costs, ranks, a)
 
 
 @kernel
-def _measure(rows: Matrix, sizes: Vector, linkage: int, offsets: Matrix, merges: Merges) -> None:
-    """Squared heights, with each centre held as an offset from its first row: large values keep their digits."""
+def _measure_heights(rows: Matrix, sizes: Vector, linkage: int, offsets: Matrix, merges: Merges) -> None:
+    """Write squared heights. Each centre is an offset from its first row, so large values keep their digits."""
     for step in range(len(merges.a)):
-        a, b = merges.a[step], merges.b[step]
-        share, square = second_share(linkage, sizes[a], sizes[b]), 0.0
+        a = merges.a[step]
+        b = merges.b[step]
+        share = share_of_second(linkage, sizes[a], sizes[b])
+        square = 0.0
         for column in range(rows.shape[1]):
             gap = (rows[b, column] - rows[a, column]) + (offsets[b, column] - offsets[a, column])
             offsets[a, column] += share * gap
@@ -110,62 +139,103 @@ def _measure(rows: Matrix, sizes: Vector, linkage: int, offsets: Matrix, merges:
         sizes[a] += sizes[b]
 
 
-def _index(rows: Matrix, sizes: Vector, linkage: int) -> _Clusters:
-    order, count = spatial_order(rows), len(rows)
-    shares = 0.5 / sizes[order] if linkage == WARD else np.full(count, 0.5)
-    boxes = build_boxes(rows.take(order, axis=0), shares, np.arange(count, dtype=float), order.astype(float))
-    return _Clusters(boxes, sizes[order], indices(count), np.full(count, -2.0), np.zeros(count))
+def _near_origin(rows: Matrix) -> Matrix:
+    """The rows less the first, in columns whose magnitudes are within a factor of two.
+
+    There the subtraction is exact, and frees digits for the centres.
+    """
+    smallest = np.abs(rows).min(axis=0)
+    largest = np.abs(rows).max(axis=0)
+    return rows - np.where(largest <= 2 * smallest, rows[0], 0)
+
+
+def _first_clusters(rows: Matrix, sizes: Vector, linkage: int) -> _Clusters:
+    """A cluster for each row. Ward's cost, 2ab / (a + b) times the square, has the divisors 1/2a and 1/2b."""
+    count = len(rows)
+    order = spatial_order(rows)
+    divisors = PLAIN_DIVISOR / sizes[order] if linkage == WARD else np.full(count, PLAIN_DIVISOR)
+    tags = np.arange(count, dtype=float)
+    return _Clusters(
+        boxes=build_boxes(rows.take(order, axis=0), divisors, tags, ids=order.astype(float)),
+        sizes=sizes[order],
+        nearest=indices(count),
+        nearest_tags=np.full(count, _NEVER_SEARCHED),
+        costs=np.zeros(count),
+    )
 
 
 def _compact(clusters: _Clusters) -> _Clusters:
-    """Rebuild the index over the slots that are still in use."""
+    """The same clusters in a new index, without the empty slots."""
     old = clusters.boxes
-    live = np.flatnonzero(old.tags >= 0)
+    live = np.flatnonzero(old.tags != EMPTY)
     live = live[spatial_order(old.rows.take(live, axis=0))]
-    moved = indices(len(old.tags))
-    moved[live] = np.arange(len(live))
-    boxes = build_boxes(old.rows.take(live, axis=0), old.shares[live], old.tags[live], old.names[live])
-    nearest = moved[clusters.nearest[live]]
-    return _Clusters(boxes, clusters.sizes[live], nearest, clusters.seen[live], clusters.costs[live])
+    new_slots = indices(len(old.tags))
+    new_slots[live] = np.arange(len(live))
+    return _Clusters(
+        boxes=build_boxes(old.rows.take(live, axis=0), old.divisors[live], old.tags[live], old.ids[live]),
+        sizes=clusters.sizes[live],
+        nearest=new_slots[clusters.nearest[live]],
+        nearest_tags=clusters.nearest_tags[live],
+        costs=clusters.costs[live],
+    )
 
 
-def _refresh(clusters: _Clusters, reach: float) -> int:
-    """Search again for every cluster that is new or whose neighbour has gone."""
+def _stale_slots(clusters: _Clusters) -> NDArray[np.bool_]:
+    """`_is_stale` for every slot."""
+    return np.asarray(clusters.boxes.tags[clusters.nearest] != clusters.nearest_tags)
+
+
+def _refresh(clusters: _Clusters, tag_range: float) -> int:
+    """Search again for every cluster that is new or whose neighbour has gone. Returns how many did."""
     tags = clusters.boxes.tags
-    stale = np.flatnonzero((tags[clusters.nearest] != clusters.seen) & (tags[: len(clusters.seen)] >= 0))
-    search_all(clusters.boxes, stale, reach, NO_LIMITS, clusters.nearest, clusters.costs)
-    clusters.seen[stale] = tags[clusters.nearest[stale]]
-    return len(stale)
+    is_live = tags[: len(clusters.sizes)] != EMPTY
+    queries = np.flatnonzero(_stale_slots(clusters) & is_live)
+    search_all(clusters.boxes, queries, tag_range, NO_LIMITS, clusters.nearest, clusters.costs)
+    clusters.nearest_tags[queries] = tags[clusters.nearest[queries]]
+    return len(queries)
+
+
+def _tie_ranks(clusters: _Clusters) -> Indices:
+    """The rank of each slot's pair with its nearest."""
+    ids = clusters.boxes.ids.astype(np.int64)
+    ranks = pair_ranks(ids[: len(clusters.sizes)], ids[clusters.nearest])
+    # A stale cluster's partner is forgotten, so it must rank first among its ties.
+    ranks[_stale_slots(clusters)] = -1
+    return ranks
 
 
 def merge_centres(rows: Matrix, sizes: Vector, linkage: int) -> Merges:
-    """The merges of distinct rows that stand for `sizes` rows each, with squared heights."""
-    count, done = len(rows), 0
+    """The n − 1 merges, in the order found and with squared heights.
+
+    `rows` (n × p) are distinct, and stand for `sizes` (n,) rows each. `linkage` is WARD, CENTROID or MEDIAN.
+    """
+    count = len(rows)
     merges = empty_merges(count - 1)
-    # Subtracting a row that all others are within a factor of two of is exact, and frees digits for centres.
-    low, high = np.abs(rows).min(axis=0), np.abs(rows).max(axis=0)
-    clusters = _index(rows - np.where(high <= 2 * low, rows[0], 0), sizes, linkage)
-    paying = linkage == WARD
-    while paying and count - done > _FEW:
+    clusters = _first_clusters(_near_origin(rows), sizes, linkage)
+    done = 0
+
+    rounds_pay = linkage == WARD
+    while rounds_pay and count - done > _FEW_CLUSTERS:
         progress("tree", done / count)
-        searched = _refresh(clusters, 0.0)
-        merged = _merge_mutual(clusters, merges, done) - done
+        searched = _refresh(clusters, _SKIP_SELF)
+        merged = _merge_reciprocal(clusters, merges, done) - done
         done += merged
-        paying = 32 * merged > searched and 256 * merged > count - done
-        if count - done < 0.6 * len(clusters.sizes):
+        left = count - done
+        rounds_pay = searched < _MAX_SEARCHES_PER_MERGE * merged and left < _MAX_CLUSTERS_PER_MERGE * merged
+        if left < _MIN_FILL_IN_ROUNDS * len(clusters.sizes):
             clusters = _compact(clusters)
-    _refresh(clusters, np.inf)
+
+    _refresh(clusters, _SKIP_YOUNGER)
     while done < count - 1:
         progress("tree", done / count)
-        slots, names = len(clusters.sizes), clusters.boxes.names.astype(np.int64)
-        own, other = names[:slots], names[clusters.nearest]
-        # A stale cluster's partner is forgotten, so it must rank first among its ties.
-        fresh = clusters.boxes.tags[clusters.nearest] == clusters.seen
-        rank = np.where(fresh, (np.minimum(own, other) << 32) + np.maximum(own, other), -1)
-        until = count - 1 if slots <= _FEW else min(count - 1, done + slots // 8)
-        _merge_closest(clusters, linkage, indices(2 * slots), rank, merges, done, until)
+        slots = len(clusters.sizes)
+        until = count - 1
+        if slots > _FEW_CLUSTERS:
+            until = min(until, done + slots // _PAUSES_PER_INDEX)
+        _merge_closest(clusters, linkage, indices(2 * slots), _tie_ranks(clusters), merges, done, until)
         done = until
-        if _FEW < count - done < 0.7 * slots:
+        if _FEW_CLUSTERS < count - done < _MIN_FILL_ONE_BY_ONE * slots:
             clusters = _compact(clusters)
-    _measure(rows, sizes.copy(), linkage, np.zeros_like(rows), merges)
+
+    _measure_heights(rows, sizes.copy(), linkage, np.zeros_like(rows), merges)
     return merges

@@ -2,6 +2,7 @@
 
 from agrupa.kernels.jit import inline
 
+# Kernels take a linkage as a number.
 SINGLE, COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID, MEDIAN = range(7)
 
 LINKAGES = {
@@ -15,19 +16,28 @@ LINKAGES = {
 }
 # These work on squared Euclidean distances.
 GEOMETRIC = ("ward", "centroid", "median")
+GEOMETRIC_CODES = tuple(LINKAGES[name] for name in GEOMETRIC)
+# With these a merge can be lower than an earlier one, so the closest pair must always be merged first.
+WITH_INVERSIONS = (CENTROID, MEDIAN)
 
 
 @inline
-def second_share(linkage: int, size_a: float, size_b: float) -> float:
-    """How much the second cluster counts in the merged one."""
-    return 0.5 if linkage in (WEIGHTED, MEDIAN) else size_b / (size_a + size_b)
+def share_of_second(linkage: int, size_a: float, size_b: float) -> float:
+    """How much cluster b counts in a ∪ b, from 0 to 1."""
+    if linkage in (WEIGHTED, MEDIAN):
+        return 0.5
+    return size_b / (size_a + size_b)
 
 
 @inline
-def to_merged(
+def lance_williams(
     linkage: int, to_a: float, to_b: float, between: float, share: float, size_ab: float, size: float
 ) -> float:
-    """Lance and Williams' update: from a cluster of `size` to a ∪ b. Equal distances stay exactly equal."""
+    """The distance from a cluster of `size` rows to a ∪ b (Lance and Williams, 1967).
+
+    `to_a` and `to_b` are its distances to the two parts, `between` is theirs to each other, and `share` is
+    `share_of_second`. The mean is written so that equal distances stay exactly equal.
+    """
     if linkage == COMPLETE:
         return to_a if to_a > to_b else to_b
     if linkage == SINGLE:
@@ -37,4 +47,5 @@ def to_merged(
         return mean
     if linkage == WARD:
         return (size_ab * mean + size * (to_a + to_b - between)) / (size_ab + size)
+    # Centroid and median.
     return max(mean - share * (1 - share) * between, 0.0)

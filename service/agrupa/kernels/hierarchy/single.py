@@ -1,6 +1,7 @@
-"""Single linkage: the minimum spanning tree by Borůvka's rounds, in O(n) memory.
+"""Single linkage: the minimum spanning tree by Borůvka's algorithm, in O(n) memory.
 
-Edges compare by length, then by their lower and their higher row, so the tree is unique.
+In each round every component takes its shortest edge to another. Edges compare by length, then by their lower
+and their higher row, so the tree is unique.
 """
 
 from collections.abc import Callable
@@ -10,109 +11,153 @@ import numpy as np
 
 from agrupa.kernels.distances.neighbors import search_outside
 from agrupa.kernels.distances.space import Space
-from agrupa.kernels.hierarchy.boxes import FAR, build_boxes, fit_boxes, search_all, spatial_order
-from agrupa.kernels.hierarchy.tournament import pair_rank
-from agrupa.kernels.hierarchy.tree import Merges, empty_merges, find_root
-from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, indices, kernel
+from agrupa.kernels.hierarchy.box_search import FAR, search_all
+from agrupa.kernels.hierarchy.boxes import PLAIN_DIVISOR, build_boxes, fit_boxes
+from agrupa.kernels.hierarchy.spatial_order import spatial_order
+from agrupa.kernels.hierarchy.ties import pair_rank
+from agrupa.kernels.hierarchy.tree import Merges, empty_merges, find_root, record_merge
+from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.parallel import stage
 
-# A scan of all rows keeps this many candidates, which spares most scans in later rounds.
-_CANDIDATES = 8
+# A scan of all rows keeps this many neighbours, which spares most scans in later rounds.
+_SCAN_NEIGHBOURS = 8
 
 
 class _Forest(NamedTuple):
-    """By row: its name, component and candidates. By component: its shortest known edge to another."""
+    """The components so far. Ids and components are floats, as the searches take them."""
 
-    names: Vector
-    component: Vector
-    candidates: IndexMatrix
-    distances: Matrix
-    shortest: Vector
-    start: Indices
-    end: Indices
+    # By row:
+    ids: Vector  # its number in the table
+    components: Vector
+    neighbours: IndexMatrix  # n × a few: its nearest in other components when it last searched, or −1
+    distances: Matrix  # to those neighbours
+    # By component, its shortest known edge to another:
+    edge_lengths: Vector
+    edge_starts: Indices
+    edge_ends: Indices
+
+
+@inline
+def _offer_edge(forest: _Forest, component: int, start: int, end: int, length: float) -> None:
+    """Keep an edge if it beats the component's shortest."""
+    if length == forest.edge_lengths[component]:
+        ids = forest.ids
+        kept_rank = pair_rank(ids[forest.edge_starts[component]], ids[forest.edge_ends[component]])
+        is_better = pair_rank(ids[start], ids[end]) < kept_rank
+    else:
+        is_better = length < forest.edge_lengths[component]
+    if is_better:
+        forest.edge_lengths[component] = length
+        forest.edge_starts[component] = start
+        forest.edge_ends[component] = end
 
 
 @kernel
-def _offer_edges(forest: _Forest, rows: Indices, spent: Indices) -> int:
-    """Offer each row's nearest outside candidate. Lists the rows with none left that might still matter."""
-    names, count = forest.names, 0
+def _offer_edges(forest: _Forest, rows: Indices, queries: Indices) -> int:
+    """Offer the edge from each of `rows` to its first neighbour that is still in another component.
+
+    Lists in `queries` the rows that have none left and must search again. Returns how many there are.
+    """
+    exhausted = 0
     for row in rows:
-        own = int(forest.component[row])
-        for place in range(forest.candidates.shape[1]):
-            other, length = forest.candidates[row, place], forest.distances[row, place]
-            if other >= 0 and forest.component[other] != own:
-                if length < forest.shortest[own] or (
-                    length == forest.shortest[own]
-                    and pair_rank(names[row], names[other])
-                    < pair_rank(names[forest.start[own]], names[forest.end[own]])
-                ):
-                    forest.shortest[own], forest.start[own], forest.end[own] = length, row, other
+        component = int(forest.components[row])
+        for place in range(forest.neighbours.shape[1]):
+            neighbour = forest.neighbours[row, place]
+            if neighbour >= 0 and forest.components[neighbour] != component:
+                _offer_edge(forest, component, row, neighbour, forest.distances[row, place])
                 break
         else:
-            spent[count] = row
-            count += 1
-    kept = 0
-    for row in spent[:count]:
-        spent[kept] = row
-        kept += forest.distances[row, -1] <= forest.shortest[int(forest.component[row])]
-    return kept
+            queries[exhausted] = row
+            exhausted += 1
+    # A new neighbour is no nearer than the last known one, which may already be too far to matter.
+    count = 0
+    for row in queries[:exhausted]:
+        may_matter = forest.distances[row, -1] <= forest.edge_lengths[int(forest.components[row])]
+        # Every row is written and only the count depends on the test: no branch to mispredict.
+        queries[count] = row
+        count += 1 if may_matter else 0
+    return count
 
 
 @kernel
-def _join(forest: _Forest, parent: Indices, merges: Merges, done: int) -> int:
-    """Add every component's shortest edge, and number the new components from 0."""
-    for own in range(len(parent)):
-        start, end = forest.start[own], forest.end[own]
-        a, b = find_root(parent, own), find_root(parent, int(forest.component[end]))
+def _join_components(forest: _Forest, parent: Indices, merges: Merges, done: int) -> int:
+    """Add every component's shortest edge, and number the new components from 0. Returns the merges in all."""
+    for component in range(len(parent)):
+        start = forest.edge_starts[component]
+        end = forest.edge_ends[component]
+        a = find_root(parent, component)
+        b = find_root(parent, int(forest.components[end]))
         if a != b:
             parent[max(a, b)] = min(a, b)
-            merges.a[done], merges.b[done] = forest.names[start], forest.names[end]
-            merges.heights[done] = forest.shortest[own]
+            record_merge(
+                merges, done, int(forest.ids[start]), int(forest.ids[end]), forest.edge_lengths[component]
+            )
             done += 1
+    # The edges are spent, so their array is free. A root is its set's lowest component, and is numbered first.
+    new_numbers = forest.edge_starts
     count = 0
-    for own in range(len(parent)):
-        forest.start[own] = count if parent[own] == own else forest.start[find_root(parent, own)]
-        count += parent[own] == own
-    for row in range(len(forest.component)):
-        forest.component[row] = forest.start[int(forest.component[row])]
+    for component in range(len(parent)):
+        if parent[component] == component:
+            new_numbers[component] = count
+            count += 1
+        else:
+            new_numbers[component] = new_numbers[find_root(parent, component)]
+    for row in range(len(forest.components)):
+        forest.components[row] = new_numbers[int(forest.components[row])]
     return done
 
 
-def _grow(names: Vector, candidates: int, look: Callable[[_Forest, Indices], None]) -> Merges:
-    count, done = len(names), 0
-    found, distances = np.full((count, candidates), -1), np.zeros((count, candidates))
-    edges = np.empty(count), indices(count), indices(count)
-    forest = _Forest(names, np.arange(count, dtype=float), found, distances, *edges)
-    merges, rows, spent = empty_merges(count - 1), np.arange(count), indices(count)
+def _boruvka(
+    ids: Vector, neighbour_count: int, find_neighbours: Callable[[_Forest, Indices], None]
+) -> Merges:
+    """The tree's edges. `find_neighbours` renews the forest's neighbours and distances for some rows."""
+    count = len(ids)
+    forest = _Forest(
+        ids=ids,
+        components=np.arange(count, dtype=float),
+        neighbours=np.full((count, neighbour_count), -1),
+        distances=np.zeros((count, neighbour_count)),
+        edge_lengths=np.empty(count),
+        edge_starts=indices(count),
+        edge_ends=indices(count),
+    )
+    merges = empty_merges(count - 1)
+    all_rows = np.arange(count)
+    listed = indices(count)
+    done = 0
     while done < count - 1:
-        with stage("tree", 1 - np.log(count - done) / np.log(count)):
-            forest.shortest[: count - done] = FAR
-            queries = spent[: _offer_edges(forest, rows, spent)].copy()
-            look(forest, queries)
-            _offer_edges(forest, queries, spent)
-            done = _join(forest, np.arange(count - done), merges, done)
+        component_count = count - done
+        # Each round divides the number of components, so progress goes by its logarithm.
+        with stage("tree", 1 - np.log(component_count) / np.log(count)):
+            forest.edge_lengths[:component_count] = FAR
+            query_count = _offer_edges(forest, all_rows, listed)
+            queries = listed[:query_count].copy()
+            find_neighbours(forest, queries)
+            _offer_edges(forest, queries, listed)
+            done = _join_components(forest, np.arange(component_count), merges, done)
     return merges
 
 
 def span_by_tiles(space: Space) -> Merges:
-    """For any measure."""
+    """The n − 1 edges of the minimum spanning tree, unsorted, for any measure."""
 
-    def look(forest: _Forest, queries: Indices) -> None:
-        search_outside(space, queries, forest.component, forest.candidates, forest.distances)
+    def find_neighbours(forest: _Forest, queries: Indices) -> None:
+        search_outside(space, queries, forest.components, forest.neighbours, forest.distances)
 
-    return _grow(np.arange(space.targets, dtype=float), _CANDIDATES, look)
+    return _boruvka(np.arange(space.targets, dtype=float), _SCAN_NEIGHBOURS, find_neighbours)
 
 
 def span_by_boxes(rows: Matrix) -> Merges:
-    """For distinct Euclidean rows in few dimensions. The heights are squared."""
+    """The same, with squared heights, for distinct Euclidean `rows` (n × p) in few dimensions."""
     order = spatial_order(rows)
-    names = order.astype(float)
-    boxes = build_boxes(rows.take(order, axis=0), np.full(len(rows), 0.5), names, names)
+    ids = order.astype(float)
+    boxes = build_boxes(rows.take(order, axis=0), np.full(len(rows), PLAIN_DIVISOR), tags=ids, ids=ids)
 
-    def look(forest: _Forest, queries: Indices) -> None:
-        boxes.tags[: len(rows)] = forest.component
+    def find_neighbours(forest: _Forest, queries: Indices) -> None:
+        # With components as tags, a row skips its own, and looks no farther than that one's shortest edge.
+        boxes.tags[: len(rows)] = forest.components
         fit_boxes(boxes, True)
-        limits = forest.shortest.copy()
-        search_all(boxes, queries, 0.0, limits, forest.candidates.reshape(-1), forest.distances.reshape(-1))
+        limits = forest.edge_lengths.copy()
+        search_all(boxes, queries, 0.0, limits, forest.neighbours.reshape(-1), forest.distances.reshape(-1))
 
-    return _grow(names, 1, look)
+    return _boruvka(ids, 1, find_neighbours)

@@ -7,27 +7,36 @@ import numpy as np
 from agrupa.kernels.distances.formulas import SQUARES
 from agrupa.kernels.distances.matrix import square_matrix
 from agrupa.kernels.distances.space import Space
-from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES, second_share, to_merged
+from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES, lance_williams, share_of_second
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Matrix, Vector, kernel
 
 
 @kernel
 def _merge(matrix: Matrix, sizes: Vector, linkage: int, a: int, b: int) -> None:
-    share, between, merged = second_share(linkage, sizes[a], sizes[b]), matrix[a, b], sizes[a] + sizes[b]
+    """Give row and column `a` the distances to a ∪ b."""
+    share = share_of_second(linkage, sizes[a], sizes[b])
+    between = matrix[a, b]
+    merged_size = sizes[a] + sizes[b]
     for other in range(len(matrix)):
-        distance = to_merged(
-            linkage, matrix[a, other], matrix[b, other], between, share, merged, sizes[other]
-        )
-        matrix[a, other] = matrix[other, a] = distance
-    matrix[a, a], sizes[a] = 0.0, merged
+        to_a = matrix[a, other]
+        to_b = matrix[b, other]
+        distance = lance_williams(linkage, to_a, to_b, between, share, merged_size, sizes[other])
+        matrix[a, other] = distance
+        matrix[other, a] = distance
+    matrix[a, a] = 0.0
+    sizes[a] = merged_size
 
 
 def reduced_matrices(space: Space, tree: Tree, linkage: str) -> Iterator[tuple[list[list[int]], Matrix]]:
-    """After each merge: the members of each cluster, by first row, and the distances between clusters."""
-    squared = linkage in GEOMETRIC and space.kind != SQUARES
-    matrix, sizes = square_matrix(space) ** (2 if squared else 1), np.ones(space.targets)
+    """After each merge: the members of the m clusters, in order of first row, and their distances (m × m)."""
+    needs_squaring = linkage in GEOMETRIC and space.kind != SQUARES
+    matrix = square_matrix(space)
+    if needs_squaring:
+        matrix **= 2
+    sizes = np.ones(space.targets)
     members = {row: [row] for row in range(space.targets)}
+    # By node of the tree: the leaves, and then one for each merge.
     first_rows = list(members)
     for left, right in tree.matrix[:, :2].astype(int).tolist():
         a, b = sorted((first_rows[left], first_rows[right]))
@@ -35,4 +44,6 @@ def reduced_matrices(space: Space, tree: Tree, linkage: str) -> Iterator[tuple[l
         members[a] = sorted(members[a] + members.pop(b))
         first_rows.append(a)
         reduced = matrix[np.ix_(list(members), list(members))]
-        yield list(members.values()), np.sqrt(reduced) if squared else reduced
+        if needs_squaring:
+            reduced = np.sqrt(reduced)
+        yield list(members.values()), reduced
