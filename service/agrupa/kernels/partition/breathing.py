@@ -1,4 +1,7 @@
-"""Breathing k-means (Fritzke, 2020): add centres where they gain most, and take away the least useful."""
+"""Breathing k-means (Fritzke, 2020): add centres where they gain most, and take away the least useful.
+
+WCSS is the within-cluster sum of squares. The constants here trade time against the chance of a lower one.
+"""
 
 from typing import NamedTuple
 
@@ -7,112 +10,177 @@ import numpy as np
 from agrupa.kernels.hierarchy.centres import merge_centres
 from agrupa.kernels.hierarchy.linkages import WARD
 from agrupa.kernels.hierarchy.tree import Tree, by_height
-from agrupa.kernels.jit import Cube, Indices, Matrix, Vector
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.lloyd import iterate, start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres
-from agrupa.kernels.partition.seeds import greedy_seeds, squares_space
-from agrupa.kernels.partition.splits import best_splits
+from agrupa.kernels.partition.seeds import greedy_centres
+from agrupa.kernels.partition.splits import Splits, best_splits
 from agrupa.parallel import stage
 
-# What the best split gains, as a share of the cheapest removal, below which a swap of centres seldom pays,
-# and never does.
-_UNLIKELY, _HOPELESS = 0.6, 0.2
+# The most Lloyd iterations at each point. Fits that are compared get more than those that only guide a move.
+_FIRST_ITERATIONS = 20
+_ITERATIONS_AFTER_ADDING = 6
+_ITERATIONS_AFTER_REMOVING = 15
+_ITERATIONS_WHILE_GROWING = 5
+# A rough fit also stops when one row in this many of a mean cluster's changes label. With few clusters that
+# would be too many rows, so at least _SETTLED_MIN_K are assumed.
+_SETTLED_ONE_IN = 20
+_SETTLED_MIN_K = 25
+# A breath succeeds if it saves this share of a mean cluster's WCSS, with at least _SUCCESS_MIN_K assumed.
+_SUCCESS_SHARE = 0.004
+_SUCCESS_MIN_K = 20
+
+# What the best split gains, as a share of the cheapest removal. Below the first, a swap of centres seldom
+# pays, and breaths are cut to _SHALLOW_DEPTH. Below the second, the search ends.
+_UNLIKELY = 0.6
+_HOPELESS = 0.2
+_SHALLOW_DEPTH = 2
+
+# Each breath also puts centres on this many far rows: those within this factor of the largest squared distance.
+_FAR_ROWS = 3
+_FAR_FACTOR = 3
+# Added to sizes, since Ward's method divides by them and a cluster may be empty.
+_TINY_SIZE = 1e-9
+# The utility of a centre that is spared: above any real one, and below the inf of those already removed.
+_FROZEN = 1e300
 
 
-class _Rough(NamedTuple):
-    """`utility` is what removing each centre would add to the WCSS."""
+class _RoughFit(NamedTuple):
+    """k-means after a few iterations."""
 
-    centres: Matrix
-    labels: Indices
-    first: Vector
-    utility: Vector
+    centres: Matrix  # k × p
+    labels: Indices  # (n,)
+    squares: Vector  # (n,): each row's squared distance to its centre
+    utility: Vector  # (k,): what removing each centre would add to the WCSS
     wcss: float
 
 
-def _roughly(rows: Matrix, centres: Matrix, iterations: int) -> _Rough:
+def _fit_roughly(rows: Matrix, centres: Matrix, max_iter: int) -> _RoughFit:
+    k = len(centres)
     run = start_run(rows, centres)
-    iterate(run, iterations, few_changes=len(rows) // (20 * max(len(centres), 25)))
+    iterate(run, max_iter, few_changes=len(rows) // (_SETTLED_ONE_IN * max(k, _SETTLED_MIN_K)))
     centres = run.centres
+    # Free the run's arrays before making others of that length.
     del run
     labels, first, second = nearest_centres(rows, centres)
-    utility = np.bincount(labels, np.subtract(second, first, out=second), len(centres))
-    return _Rough(centres, labels, first, np.asarray(utility, float), float(first.sum()))
+    losses = np.subtract(second, first, out=second)
+    utility = np.asarray(np.bincount(labels, losses, k), float)
+    return _RoughFit(centres, labels, first, utility, float(first.sum()))
 
 
-def _breathe_in(state: _Rough, splits: tuple[Vector, Cube], least: int, most: int) -> Matrix:
-    """Split the clusters that gain most: as many as seem to beat the least useful centres, within bounds."""
+def _breathe_in(fit: _RoughFit, splits: Splits, at_least: int, at_most: int) -> Matrix:
+    """The centres after splitting the clusters that gain most.
+
+    As many are split as seem to beat the least useful centres, within bounds, and none that gains nothing.
+    """
     gains, halves = splits
-    order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
-    promising = np.count_nonzero(gains[order] > np.sort(state.utility)[: len(order)])
-    chosen, centres = order[: min(max(least, promising), most)], state.centres.copy()
+    by_gain = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]
+    promising = np.count_nonzero(gains[by_gain] > np.sort(fit.utility)[: len(by_gain)])
+    chosen = by_gain[: min(max(at_least, promising), at_most)]
+    centres = fit.centres.copy()
     centres[chosen] = halves[chosen, 0]
     return np.vstack([centres, halves[chosen, 1]])
 
 
-def _farthest_rows(state: _Rough, count: int) -> Indices:
-    """The rows that are farthest from their centres, each from another cluster."""
-    far = np.flatnonzero(state.first >= state.first.max() / 3)
-    far = far[np.argsort(-state.first[far], kind="stable")]
-    return far[np.sort(np.unique(state.labels[far], return_index=True)[1])[:count]]
+def _farthest_rows(fit: _RoughFit) -> Indices:
+    """Up to _FAR_ROWS rows that are farthest from their centres, each from another cluster."""
+    far = np.flatnonzero(fit.squares >= fit.squares.max() / _FAR_FACTOR)
+    far = far[np.argsort(-fit.squares[far], kind="stable")]
+    _, first_of_each_cluster = np.unique(fit.labels[far], return_index=True)
+    return far[np.sort(first_of_each_cluster)[:_FAR_ROWS]]
 
 
-def _breathe_out(state: _Rough, k: int) -> Matrix:
-    """Remove the centres that would be missed least, sparing each one's nearest neighbour."""
-    centres, utility = state.centres, state.utility.copy()
-    kept = np.ones(len(centres), bool)
+def _remove_least_useful(fit: _RoughFit, k: int) -> Matrix:
+    """The k centres left after removing those that would be missed least.
+
+    A removed centre's nearest neighbour is spared: two close centres each seem useless, but one is needed.
+    """
+    centres = fit.centres
+    utility = fit.utility.copy()
+    is_kept = np.ones(len(centres), bool)
     for _ in range(len(centres) - k):
-        least = int(np.where(kept, utility, np.inf).argmin())
-        kept[least] = False
-        neighbour = np.where(kept, np.square(centres[least] - centres).sum(axis=1), np.inf).argmin()
-        utility[neighbour] = 1e300
-    return centres[kept]
+        removed = int(np.where(is_kept, utility, np.inf).argmin())
+        is_kept[removed] = False
+        squares = np.square(centres[removed] - centres).sum(axis=1)
+        neighbour = np.where(is_kept, squares, np.inf).argmin()
+        utility[neighbour] = _FROZEN
+    return centres[is_kept]
 
 
 def merged_down(means: Matrix, sizes: Vector, k: int) -> Matrix:
-    """The other way out: Ward's method on the centres, until k are left."""
+    """k centres (k × p), by Ward's method (1963) on m clusters with these `means` (m × p) and `sizes` (m,)."""
     merges = merge_centres(means, sizes, WARD)
     groups = Tree.from_merges(merges, by_height(merges)).cut(k)
-    centres = means[np.unique(groups, return_index=True)[1]]
+    # Each group's mean is taken as an offset from its first member, so large values keep their digits.
+    _, first_members = np.unique(groups, return_index=True)
+    centres = means[first_members]
     shares = sizes / np.bincount(groups, sizes)[groups]
     np.add.at(centres, groups, shares[:, None] * (means - centres[groups]))
     return centres
 
 
-def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator) -> Matrix:
-    """Add and remove `depth` centres while that helps, then fewer, down to one.
+def _breathe_out(fit: _RoughFit, k: int, by_merging: bool) -> Matrix:
+    """k centres from a fit that has more."""
+    if not by_merging:
+        return _remove_least_useful(fit, k)
+    sizes = np.bincount(fit.labels, minlength=len(fit.centres)).astype(float) + _TINY_SIZE
+    return merged_down(fit.centres, sizes, k)
 
-    Merging never makes things worse, and removing explores more, so each failure switches between them.
+
+def _one_breath(rows: Matrix, fit: _RoughFit, splits: Splits, depth: int, by_merging: bool) -> _RoughFit:
+    """The fit after adding about `depth` centres, or more if they are merged, and going back to as many as before."""
+    k = len(fit.centres)
+    centres = _breathe_in(fit, splits, at_least=depth, at_most=k if by_merging else depth)
+    # No split finds a small group that straddles two clusters, but its rows are among the farthest.
+    centres = np.vstack([centres, rows[_farthest_rows(fit)]])
+    # There cannot be more clusters than rows.
+    centres = centres[: len(rows)]
+    centres = _breathe_out(_fit_roughly(rows, centres, _ITERATIONS_AFTER_ADDING), k, by_merging)
+    return _fit_roughly(rows, centres, _ITERATIONS_AFTER_REMOVING)
+
+
+def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator) -> Matrix:
+    """The best centres (k × p) that breathing finds for `rows` (n × p), starting from `centres` (k × p).
+
+    It adds and removes `depth` centres while that helps, then fewer, down to one. Merging centres never makes
+    things worse, and removing them explores more, so each failure switches between the two.
     """
-    k, best = len(centres), _roughly(rows, centres, 20)
-    first_depth, merges = depth, True
+    success_ratio = 1 - _SUCCESS_SHARE / max(len(centres), _SUCCESS_MIN_K)
+    best = _fit_roughly(rows, centres, _FIRST_ITERATIONS)
+    first_depth = depth
+    by_merging = True
     while depth > 0 and best.wcss > 0:
         with stage("search", 1 - depth / first_depth):
-            splits = best_splits(rows, best.labels, best.first, best.centres, rng)
-            if splits[0].max() < _HOPELESS * best.utility.min():
+            splits = best_splits(rows, best.labels, best.squares, best.centres, rng)
+            best_gain = splits.gains.max()
+            least_loss = best.utility.min()
+            if best_gain < _HOPELESS * least_loss:
                 break
-            depth = min(depth, 2) if splits[0].max() < _UNLIKELY * best.utility.min() else depth
-            more = _breathe_in(best, splits, depth, k if merges else depth)
-            # No split finds a small group that straddles two clusters, but its rows are among the farthest.
-            more = np.vstack([more, rows[_farthest_rows(best, 3)]])
-            state = _roughly(rows, more[: len(rows)], 6)
-            sizes = np.bincount(state.labels, minlength=len(state.centres)).astype(float) + 1e-9
-            centres = merged_down(state.centres, sizes, k) if merges else _breathe_out(state, k)
-            del state
-            state = _roughly(rows, centres, 15)
-        if state.wcss > best.wcss * (1 - 0.004 / max(k, 20)):
-            depth, merges = depth - 1, not merges
-        best = min(best, state, key=lambda rough: rough.wcss)
-        del state
+            if best_gain < _UNLIKELY * least_loss:
+                depth = min(depth, _SHALLOW_DEPTH)
+            fit = _one_breath(rows, best, splits, depth, by_merging)
+        if fit.wcss > best.wcss * success_ratio:
+            depth -= 1
+            by_merging = not by_merging
+        if fit.wcss < best.wcss:
+            best = fit
+        # A fit that lost must not hold its memory through the next breath.
+        del fit
     return best.centres
 
 
 def grown(rows: Matrix, centres: Matrix, k: int, rng: np.random.Generator) -> Matrix:
-    """A warm start for k clusters, from the centres of fewer."""
-    while (missing := k - len(centres)) > 0:
-        state = _roughly(rows, centres, 5)
-        centres = _breathe_in(
-            state, best_splits(rows, state.labels, state.first, state.centres, rng), missing, missing
-        )
-        if k - len(centres) == missing:
+    """A warm start (k × p) for k clusters, by splitting the clusters of fewer `centres`.
+
+    If splitting cannot give k, it is a fresh greedy start.
+    """
+    while len(centres) < k:
+        missing = k - len(centres)
+        fit = _fit_roughly(rows, centres, _ITERATIONS_WHILE_GROWING)
+        splits = best_splits(rows, fit.labels, fit.squares, fit.centres, rng)
+        if not splits.gains.any():
             break
-    return centres if len(centres) == k else rows[greedy_seeds(squares_space(rows), k, rng)]
+        centres = _breathe_in(fit, splits, at_least=missing, at_most=missing)
+    if len(centres) == k:
+        return centres
+    return greedy_centres(rows, k, rng)

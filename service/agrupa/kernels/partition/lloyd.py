@@ -1,10 +1,11 @@
-"""Exact Lloyd iterations, which skip the rows whose label provably cannot change (after Hamerly).
+"""Exact Lloyd iterations, which skip the rows whose label provably cannot change (after Hamerly, 2010).
 
 A row's slack is the gap between its two nearest centres, plus its cluster's drift when that was measured.
 Drift adds up how far moving centres can have closed the gap, so a row is looked at again only when drift
 passes its slack. Ties go to the first centre.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,113 +13,145 @@ from typing import NamedTuple
 import numpy as np
 
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, indices, inline, kernel
-from agrupa.kernels.partition.nearest_centres import block_size_for, new_panels, row_work, two_nearest
-from agrupa.kernels.partition.product_filter import ProductFilter, aim, make_filter, pays, renew
-from agrupa.kernels.simd import (
-    LANES,
-    root,
-    scratch,
-    scratch_indices,
-    splat,
-    store,
+from agrupa.kernels.partition.nearest_centres import (
+    BOUND_MARGIN,
+    block_size_for,
+    new_panels,
+    row_work,
+    squared_distance,
+    two_nearest,
 )
+from agrupa.kernels.partition.product_filter import ProductFilter, make_filter, pays, renew_slack, set_centres
+from agrupa.kernels.simd import LANES, root, scratch, scratch_indices, splat, store
 from agrupa.parallel import parallel_map, progress
 
-_SAFETY = 1e-10
-_SCAN = 1024
-_CELLS = 2 * LANES
-_PENDING = _SCAN + LANES
+# Rows whose slack is checked in one go: few enough that the list of those due stays in the first-level cache.
+_SCAN_ROWS = 1024
+# The list also carries over less than one vector of rows from the scan before.
+_MAX_DUE = _SCAN_ROWS + LANES
+# Guesses that decide only whether threads are used: the nanoseconds to check one row's slack, and how many
+# rows are due for each label that changed in the last iteration.
+_SCAN_WORK = 0.7
+_DUE_PER_CHANGE = 200
+# A run of no more iterations than this would not repay the product filter's copy of the table.
+_SHORT_RUN = 10
 
 
 class Run(NamedTuple):
-    """`sums` is blocks × k × (p + 1): offsets from each cluster's anchor, then its count.
+    """The state of Lloyd's algorithm, for n rows of p columns and k centres.
 
-    Only rows that change cluster touch the sums. Anchors keep them small, and exact for whole numbers.
+    A cluster's sums are its rows' offsets from its anchor, and then their count. Only rows that change
+    cluster touch them. Anchors keep them small, and exact for whole numbers.
     """
 
-    rows: Matrix
+    rows: Matrix  # n × p
     block_size: int
-    labels: Indices
-    slack: Vector
-    centres: Matrix
-    anchors: Matrix
-    drift: Vector
-    moves: Vector
-    sums: Cube
-    totals: Matrix
-    changes: Indices
-    panels: Cube
+    labels: Indices  # (n,); −1 before the first assignment
+    slack: Vector  # (n,)
+    centres: Matrix  # k × p
+    anchors: Matrix  # k × p
+    drift: Vector  # (k + 1,), at label + 1, so that label −1 has an entry
+    moves: Vector  # (k,): how far each centre last moved
+    sums: Cube  # blocks × k × (p + 1)
+    totals: Matrix  # k × (p + 1): the sums of all blocks
+    changes: Indices  # (blocks,): the labels that the last assignment changed
+    panels: Cube  # blocks × p × LANES: room for `two_nearest`
 
 
 @inline
 def _relabel(run: Run, block: int, row: int, label: int) -> None:
-    values, old = run.rows[row], run.labels[row]
-    if old >= 0:
-        sums, anchor = run.sums[block, old], run.anchors[old]
+    """Move a row to another cluster, in its block's sums too."""
+    values = run.rows[row]
+    old_label = run.labels[row]
+    if old_label >= 0:
+        sums = run.sums[block, old_label]
+        anchor = run.anchors[old_label]
         for column in range(len(values)):
             sums[column] -= values[column] - anchor[column]
         sums[-1] -= 1
-    sums, anchor = run.sums[block, label], run.anchors[label]
+    sums = run.sums[block, label]
+    anchor = run.anchors[label]
     for column in range(len(values)):
         sums[column] += values[column] - anchor[column]
     sums[-1] += 1
     run.labels[row] = label
 
 
+@inline
+def _assign_rows(run: Run, block: int, chosen: Indices) -> int:
+    """Give up to LANES rows their nearest centre and a new slack. Returns how many labels changed."""
+    gaps = scratch(LANES)
+    labels = scratch(LANES)
+    first, second, nearest = two_nearest(run.rows, chosen, run.centres, run.panels[block : block + 1])
+    store(gaps, 0, root(second) * splat(BOUND_MARGIN) - root(first))
+    store(labels, 0, nearest)
+    changes = 0
+    for lane in range(len(chosen)):
+        row = chosen[lane]
+        label = int(labels[lane])
+        run.slack[row] = gaps[lane] + run.drift[label + 1] * BOUND_MARGIN
+        if run.labels[row] != label:
+            _relabel(run, block, row, label)
+            changes += 1
+    return changes
+
+
 @kernel
-def assign_block(run: Run, block: int) -> None:
-    pending, cells = scratch_indices(_PENDING), scratch(_CELLS)
-    labels, slack, drift, panel = run.labels, run.slack, run.drift, run.panels[block : block + 1]
-    stop = min((block + 1) * run.block_size, len(labels))
-    count = changes = 0
-    for top in range(block * run.block_size, stop, _SCAN):
-        for row in range(np.uint64(top), np.uint64(min(top + _SCAN, stop))):
-            pending[np.uint64(count)] = row
-            count += slack[row] <= drift[np.uint64(labels[row] + 1)]
-        ready = count if top + _SCAN >= stop else count // LANES * LANES
+def _assign_block(run: Run, block: int) -> None:
+    """The assignment step for one block: list the rows whose slack is used up, and assign those."""
+    due = scratch_indices(_MAX_DUE)
+    stop = min((block + 1) * run.block_size, len(run.labels))
+    count = 0
+    changes = 0
+    for top in range(block * run.block_size, stop, _SCAN_ROWS):
+        # Every row is written and only the count depends on the test: no branch to mispredict.
+        # Unsigned indices spare Numba's check for negative ones.
+        for row in range(np.uint64(top), np.uint64(min(top + _SCAN_ROWS, stop))):
+            due[np.uint64(count)] = row
+            count += 1 if run.slack[row] <= run.drift[np.uint64(run.labels[row] + 1)] else 0
+        # Rows that do not fill a vector wait for the next scan, if there is one.
+        is_last_scan = top + _SCAN_ROWS >= stop
+        ready = count if is_last_scan else count // LANES * LANES
         for start in range(0, ready, LANES):
-            chosen = pending[start : min(start + LANES, ready)]
-            first, second, label = two_nearest(run.rows, chosen, run.centres, panel)
-            store(cells, 0, root(second) * splat(1 - _SAFETY) - root(first))
-            store(cells, LANES, label)
-            for lane in range(len(chosen)):
-                row, nearest = chosen[lane], int(cells[LANES + lane])
-                slack[row] = cells[lane] + drift[nearest + 1] * (1 - _SAFETY)
-                if labels[row] != nearest:
-                    _relabel(run, block, row, nearest)
-                    changes += 1
+            changes += _assign_rows(run, block, due[start : min(start + LANES, ready)])
         for i in range(ready, count):
-            pending[i - ready] = pending[i]
+            due[i - ready] = due[i]
         count -= ready
     run.changes[block] = changes
 
 
 @inline
-def _farthest_row(rows: Matrix, labels: Indices, centres: Matrix, totals: Matrix) -> int:
-    """The row farthest from its centre, among clusters that can spare one."""
-    farthest, most = 0, -1.0
-    for row in range(len(rows)):
-        square = 0.0
-        for column in range(rows.shape[1]):
-            square += (rows[row, column] - centres[labels[row], column]) ** 2
-        if square > most and totals[labels[row], -1] > 1:
-            farthest, most = row, square
-    return farthest
+def _add_up_blocks(run: Run) -> None:
+    run.totals[:] = 0.0
+    for block in range(len(run.sums)):
+        for cluster in range(len(run.totals)):
+            for column in range(run.totals.shape[1]):
+                run.totals[cluster, column] += run.sums[block, cluster, column]
 
 
 @inline
-def _add_up(run: Run) -> None:
-    totals, sums = run.totals, run.sums
-    totals[:] = 0.0
-    for block in range(len(sums)):
-        for cluster in range(len(totals)):
-            for column in range(totals.shape[1]):
-                totals[cluster, column] += sums[block, cluster, column]
+def _refill(run: Run, cluster: int) -> None:
+    """Give an empty cluster the row that is farthest from its centre, among clusters that can spare one."""
+    farthest = 0
+    largest_square = -1.0
+    for row in range(len(run.rows)):
+        square = squared_distance(run.rows[row], run.centres[run.labels[row]])
+        if square > largest_square and run.totals[run.labels[row], -1] > 1:
+            farthest = row
+            largest_square = square
+    run.sums[:, cluster] = 0.0
+    for column in range(run.rows.shape[1]):
+        run.anchors[cluster, column] = run.rows[farthest, column]
+    _relabel(run, farthest // run.block_size, farthest, cluster)
+    run.slack[farthest] = -np.inf
 
 
 @kernel
 def move_centres(totals: Matrix, anchors: Matrix, centres: Matrix, moves: Vector) -> float:
-    """Move each centre to its cluster's mean. Returns the sum of the squared moves."""
+    """Move each centre to its cluster's mean, and write how far. Returns the sum of the squared moves.
+
+    The arrays are as in `Run`, and no cluster may be empty.
+    """
     shift = 0.0
     for cluster in range(len(centres)):
         square = 0.0
@@ -132,81 +165,103 @@ def move_centres(totals: Matrix, anchors: Matrix, centres: Matrix, moves: Vector
 
 
 @inline
-def _update(run: Run) -> float:
-    _add_up(run)
-    for cluster in range(len(run.centres)):
-        if run.totals[cluster, -1] == 0:
-            row = _farthest_row(run.rows, run.labels, run.centres, run.totals)
-            run.sums[:, cluster] = 0.0
-            for column in range(run.rows.shape[1]):
-                run.anchors[cluster, column] = run.rows[row, column]
-            _relabel(run, row // run.block_size, row, cluster)
-            run.slack[row] = -np.inf
-            _add_up(run)
-    shift = move_centres(run.totals, run.anchors, run.centres, run.moves)
-    most = runner_up = 0.0
+def _add_drift(run: Run) -> None:
+    """A row's gap closes by at most its own centre's move, plus the largest move of another."""
+    largest = 0.0
+    runner_up = 0.0
     for move in run.moves:
-        most, runner_up = max(most, move), max(runner_up, min(most, move))
+        runner_up = max(runner_up, min(largest, move))
+        largest = max(largest, move)
     for cluster in range(len(run.moves)):
         move = run.moves[cluster]
-        run.drift[cluster + 1] += move + (runner_up if move == most else most)
+        largest_other = runner_up if move == largest else largest
+        run.drift[cluster + 1] += move + largest_other
+
+
+@inline
+def _update(run: Run) -> float:
+    """The update step. Returns the sum of the centres' squared moves."""
+    _add_up_blocks(run)
+    for cluster in range(len(run.centres)):
+        if run.totals[cluster, -1] == 0:
+            _refill(run, cluster)
+            _add_up_blocks(run)
+    shift = move_centres(run.totals, run.anchors, run.centres, run.moves)
+    _add_drift(run)
     return shift
 
 
 @kernel
 def restart(run: Run) -> None:
     """Forget all labels, and anchor the clusters at the present centres."""
-    run.labels[:], run.slack[:], run.drift[:], run.sums[:] = -1, 0.0, 0.0, 0.0
+    run.labels[:] = -1
+    run.slack[:] = 0.0
+    run.drift[:] = 0.0
+    run.sums[:] = 0.0
     for cell in np.ndindex(run.centres.shape):
         run.anchors[cell] = run.centres[cell]
 
 
 @kernel
-def advance(run: Run, most: int, assigned: bool, few_changes: int, small_shift: float) -> tuple[int, bool]:
-    """Up to `most` iterations; the first may be `assigned` already. Returns how many, and if it settled."""
-    for iteration in range(1, most + 1):
+def advance(
+    run: Run, max_iter: int, assigned: bool, few_changes: int, small_shift: float
+) -> tuple[int, bool]:
+    """`iterate`, on one thread. With `assigned`, the first iteration's assignment step is already done."""
+    for iteration in range(1, max_iter + 1):
         changes = 0
         for block in range(len(run.changes)):
             if iteration > 1 or not assigned:
-                assign_block(run, block)
+                _assign_block(run, block)
             changes += run.changes[block]
         shift = _update(run)
         if changes <= few_changes or shift < small_shift:
             return iteration, True
-    return most, False
+    return max_iter, False
 
 
 def start_run(rows: Matrix, centres: Matrix) -> Run:
-    (k, width), size = centres.shape, block_size_for(rows, len(centres))
-    blocks = -(-len(rows) // size)
-    by_row = np.empty(len(rows), np.int64), np.empty(len(rows))
-    by_cluster = centres.copy(), np.empty((k, width)), np.empty(k + 1), np.empty(k)
-    sums = np.empty((blocks, k, width + 1)), np.empty((k, width + 1))
-    run = Run(rows, size, *by_row, *by_cluster, *sums, indices(blocks), new_panels(blocks, width))
+    """A run on `rows` (n × p) from a copy of `centres` (k × p), with no row assigned yet."""
+    k, width = centres.shape
+    block_size = block_size_for(rows, k)
+    blocks = math.ceil(len(rows) / block_size)
+    run = Run(
+        rows=rows,
+        block_size=block_size,
+        labels=np.empty(len(rows), np.int64),
+        slack=np.empty(len(rows)),
+        centres=centres.copy(),
+        anchors=np.empty((k, width)),
+        drift=np.empty(k + 1),
+        moves=np.empty(k),
+        sums=np.empty((blocks, k, width + 1)),
+        totals=np.empty((k, width + 1)),
+        changes=indices(blocks),
+        panels=new_panels(blocks, width),
+    )
     restart(run)
     return run
 
 
-def assign(run: Run, shortcut: ProductFilter | None = None) -> None:
-    # Late iterations look at few rows, in step with the few labels that still change.
-    looked_at = 1.0 if run.labels[0] < 0 else min(1.0, 200 * run.changes.sum() / len(run.rows))
-    work = len(run.rows) * (0.7 + looked_at * row_work(run.rows.shape[1], len(run.centres)))
-    if shortcut:
-        aim(shortcut, run.centres)
+def assign(run: Run, product: ProductFilter | None = None) -> None:
+    """The assignment step, in parallel: give every row its nearest centre."""
+    count, width = run.rows.shape
+    share_due = 1.0 if run.labels[0] < 0 else min(1.0, _DUE_PER_CHANGE * run.changes.sum() / count)
+    work = count * (_SCAN_WORK + share_due * row_work(width, len(run.centres)))
+    if product is not None:
+        set_centres(product, run.centres)
 
-    def assign_one(block: int) -> None:
-        if shortcut:
+    def assign_block(block: int) -> None:
+        if product is not None:
             start = block * run.block_size
-            renew(
-                shortcut, start, min(start + run.block_size, len(run.rows)), run.labels, run.drift, run.slack
-            )
-        assign_block(run, block)
+            stop = min(start + run.block_size, count)
+            renew_slack(product, start, stop, run.labels, run.drift, run.slack)
+        _assign_block(run, block)
 
-    parallel_map(assign_one, range(len(run.changes)), work)
+    parallel_map(assign_block, range(len(run.changes)), work)
 
 
 def cluster_totals(rows: Matrix, centres: Matrix, anchors: Matrix) -> Matrix:
-    """One assignment of some rows, as sums that add up over all parts of a table. See `Run`."""
+    """Assign some rows once. Returns their `Run.totals`, k × (p + 1), which add up over the parts of a table."""
     run = start_run(rows, centres)
     run.anchors[:] = anchors
     assign(run)
@@ -215,33 +270,38 @@ def cluster_totals(rows: Matrix, centres: Matrix, anchors: Matrix) -> Matrix:
 
 def iterate(
     run: Run,
-    most: int,
+    max_iter: int,
     few_changes: int = 0,
     small_shift: float = 0.0,
     watch: Callable[[Run], None] | None = None,
 ) -> tuple[int, bool]:
-    """Iterate until settled, in parallel if the table is large. `watch` sees the run after each iteration."""
+    """Iterate, in parallel if the table is large. Returns the iterations made, and whether the run settled.
+
+    It settles when at most `few_changes` labels change, or the centres' squared moves add up to less than
+    `small_shift`. `watch` sees the run after each iteration.
+    """
     if len(run.changes) == 1 and watch is None:
-        return advance(run, most, False, few_changes, small_shift)
-    shortcut = None
-    for iteration in range(1, most + 1):
-        progress("iterations", (iteration - 1) / most)
-        if iteration == 2 and most > 10 and pays(run.rows.shape[1], len(run.centres)):
-            shortcut = make_filter(run.rows, run.centres)
-        assign(run, shortcut)
-        settled = advance(run, 1, True, few_changes, small_shift)[1]
-        if watch:
+        return advance(run, max_iter, False, few_changes, small_shift)
+    product = None
+    for iteration in range(1, max_iter + 1):
+        progress("iterations", (iteration - 1) / max_iter)
+        # The filter confirms labels, so it needs those of a first iteration.
+        if iteration == 2 and max_iter > _SHORT_RUN and pays(run.rows.shape[1], len(run.centres)):
+            product = make_filter(run.rows, run.centres)
+        assign(run, product)
+        _, settled = advance(run, 1, True, few_changes, small_shift)
+        if watch is not None:
             watch(run)
         if settled:
             return iteration, True
-    return most, False
+    return max_iter, False
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`labels` are by the nearest of `centres`, which are the means of the clusters in `members`.
+    """`labels` (n,) are by the nearest of `centres` (k × p), which are the means of the clusters in `members`.
 
-    The two are the same unless iteration was stopped early.
+    `labels` and `members` are the same unless iteration was stopped early.
     """
 
     labels: Indices
@@ -258,10 +318,12 @@ def lloyd(
     small_shift: float = 0.0,
     watch: Callable[[Run], None] | None = None,
 ) -> Fit:
+    """The k-means fit (Lloyd, 1982) of `rows` (n × p) from `centres` (k × p). See `iterate` for the rest."""
     run = start_run(rows, centres)
-    iterations, settled = iterate(run, max_iter, 0, small_shift, watch)
+    iterations, settled = iterate(run, max_iter, small_shift=small_shift, watch=watch)
     members = run.labels
     if run.changes.any():
+        # The centres have moved since the rows were last assigned.
         members = members.copy()
         assign(run)
-    return Fit(run.labels, members, run.centres, iterations, settled or not run.changes.any())
+    return Fit(run.labels, members, run.centres, iterations, converged=settled or not run.changes.any())

@@ -1,5 +1,7 @@
 """Each row's two nearest centres. Rows are gathered into a panel, so that any subset is as fast as all."""
 
+import math
+
 import numpy as np
 
 from agrupa.kernels.distances.tiles import four_squares
@@ -18,85 +20,124 @@ from agrupa.kernels.simd import (
 )
 from agrupa.parallel import parallel_map, spans
 
-_MOST_BLOCKS = 32
-_CELLS = 3 * LANES
+# A bound on distances to centres is multiplied by this, so that rounding cannot make it too generous.
+BOUND_MARGIN = 1 - 1e-10
+
+# Rows are cut into blocks of at least this many rough nanoseconds, which is near what a thread is worth.
+_BLOCK_WORK = 250_000
+# More blocks could use more threads, but each has sums of its own that every Lloyd iteration adds up.
+_MAX_BLOCKS = 32
 
 
 @inline
-def _rank(
-    squares: Lanes, centre: int, first: Lanes, second: Lanes, label: Lanes
+def squared_distance(row: Vector, centre: Vector) -> float:
+    """‖row − centre‖², for one pair."""
+    square = 0.0
+    for column in range(len(row)):
+        square += (row[column] - centre[column]) ** 2
+    return square
+
+
+@inline
+def _offer_centre(
+    squares: Lanes, centre: int, first: Lanes, second: Lanes, labels: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
-    return (
-        smaller(squares, first),
-        smaller(larger(squares, first), second),
-        if_less(squares, first, splat(centre), label),
-    )
+    """`first`, `second` and `labels` once one more centre, at `squares`, has been seen."""
+    new_first = smaller(squares, first)
+    new_second = smaller(larger(squares, first), second)
+    new_labels = if_less(squares, first, splat(centre), labels)
+    return new_first, new_second, new_labels
 
 
 @inline
 def two_nearest(rows: Matrix, chosen: Indices, centres: Matrix, panel: Cube) -> tuple[Lanes, Lanes, Lanes]:
-    """For up to LANES rows: the squares to the nearest centre and the next, and the nearest's number."""
+    """For up to LANES `chosen` rows: the squared distances to the nearest centre and the next, and the label.
+
+    `panel` (1 × p × LANES) is room for the rows. Ties go to the first centre.
+    """
     for lane in range(len(chosen)):
         row = rows[chosen[lane]]
         for column in range(len(row)):
             panel[0, column, lane] = row[column]
-    first, second, label = splat(np.inf), splat(np.inf), splat(0.0)
+    first = splat(np.inf)
+    second = splat(np.inf)
+    labels = splat(0.0)
     last = len(centres) - 1
     for top in range(0, len(centres), 4):
         four = (top, min(top + 1, last), min(top + 2, last), min(top + 3, last))
+        # Squares need no constants, so any vector serves as the last argument.
         a, b, c, d = four_squares(centres, four, panel, 0, centres[0])
-        first, second, label = _rank(a, top, first, second, label)
+        first, second, labels = _offer_centre(a, top, first, second, labels)
         if top + 1 <= last:
-            first, second, label = _rank(b, top + 1, first, second, label)
+            first, second, labels = _offer_centre(b, top + 1, first, second, labels)
         if top + 2 <= last:
-            first, second, label = _rank(c, top + 2, first, second, label)
+            first, second, labels = _offer_centre(c, top + 2, first, second, labels)
         if top + 3 <= last:
-            first, second, label = _rank(d, top + 3, first, second, label)
-    return first, second, label
+            first, second, labels = _offer_centre(d, top + 3, first, second, labels)
+    return first, second, labels
 
 
 @kernel
 def measure_block(
     rows: Matrix, centres: Matrix, panel: Cube, labels: Indices, first: Vector, second: Vector
 ) -> None:
-    """Each row's nearest centre, and its squared distances to that and the next."""
-    cells, chosen = scratch(_CELLS), scratch_indices(LANES)
+    """Write what `nearest_centres` returns, on one thread."""
+    chosen = scratch_indices(LANES)
+    lane_first = scratch(LANES)
+    lane_second = scratch(LANES)
+    lane_labels = scratch(LANES)
     for top in range(0, len(rows), LANES):
         count = min(LANES, len(rows) - top)
         for lane in range(count):
             chosen[lane] = top + lane
-        nearest, following, label = two_nearest(rows, chosen[:count], centres, panel)
-        store(cells, 0, nearest)
-        store(cells, LANES, following)
-        store(cells, 2 * LANES, label)
+        to_nearest, to_next, nearest = two_nearest(rows, chosen[:count], centres, panel)
+        store(lane_first, 0, to_nearest)
+        store(lane_second, 0, to_next)
+        store(lane_labels, 0, nearest)
         for lane in range(count):
-            first[top + lane], second[top + lane] = cells[lane], cells[LANES + lane]
-            labels[top + lane] = cells[2 * LANES + lane]
+            first[top + lane] = lane_first[lane]
+            second[top + lane] = lane_second[lane]
+            labels[top + lane] = lane_labels[lane]
 
 
 def row_work(width: int, k: int) -> float:
-    """Roughly the nanoseconds that one row takes against all centres."""
-    return 2 + 0.3 * width + 0.02 * k * (width + 2)
+    """Roughly the nanoseconds that one row of `width` columns takes against k centres."""
+    gathering = 2 + 0.3 * width
+    comparing = 0.02 * k * (width + 2)
+    return gathering + comparing
 
 
 def block_size_for(rows: Matrix, k: int) -> int:
-    blocks = min(_MOST_BLOCKS, max(1, int(len(rows) * row_work(rows.shape[1], k) / 250_000)))
-    return -(-len(rows) // (blocks + (blocks > 1) * (blocks % 2)))
+    """The rows in a block. It never depends on the threads, since blocks fix the order of sums."""
+    work = len(rows) * row_work(rows.shape[1], k)
+    blocks = min(_MAX_BLOCKS, max(1, int(work / _BLOCK_WORK)))
+    # Two threads share an even number equally.
+    if blocks > 1 and blocks % 2 == 1:
+        blocks += 1
+    return math.ceil(len(rows) / blocks)
 
 
 def new_panels(count: int, width: int) -> Cube:
+    """Room for `two_nearest` to gather rows in: zeros, count × width × LANES."""
     panels = aligned(count, width, LANES)
     panels[:] = 0
     return panels
 
 
 def nearest_centres(rows: Matrix, centres: Matrix) -> tuple[Indices, Vector, Vector]:
-    labels, first, second = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows))
+    """Each row's nearest centre (n,), and its squared distances to that centre (n,) and to the next (n,).
+
+    `rows` is n × p and `centres` k × p. With one centre, the next is infinitely far.
+    """
+    count, width = rows.shape
+    labels = np.empty(count, np.int64)
+    first = np.empty(count)
+    second = np.empty(count)
 
     def measure(span: tuple[int, int]) -> None:
-        block, panel = slice(*span), new_panels(1, rows.shape[1])
-        measure_block(rows[block], centres, panel, labels[block], first[block], second[block])
+        block = slice(*span)
+        measure_block(rows[block], centres, new_panels(1, width), labels[block], first[block], second[block])
 
-    blocks = spans(len(rows), block_size_for(rows, len(centres)))
-    parallel_map(measure, blocks, len(rows) * row_work(rows.shape[1], len(centres)))
+    blocks = spans(count, block_size_for(rows, len(centres)))
+    parallel_map(measure, blocks, count * row_work(width, len(centres)))
     return labels, first, second

@@ -1,41 +1,50 @@
-"""The row that best stands for each cluster."""
+"""Each cluster's members, and the row that best stands for it."""
 
 import numpy as np
 
 from agrupa.kernels.distances.coordinates import evenly_spaced
 from agrupa.kernels.distances.matrix import square_matrix
 from agrupa.kernels.distances.space import Space, subspace
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.jit import Indices, Matrix, indices
 from agrupa.kernels.statistics.moments import group_moments, squares_to_centre
 
+# A medoid takes a matrix of distances, which this many members keep to 8 MB.
 MOST_CANDIDATES = 1_000
 
 
 def sorted_by_cluster(labels: Indices, k: int) -> tuple[Indices, Indices]:
-    """The rows in order of their labels, and where each cluster begins, then the end."""
+    """The rows in order of their labels (n,), and bounds (k + 1,): where each cluster begins, then the end."""
+    # NumPy's stable sort is a radix sort on integers of up to 16 bits.
     order = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
-    return order, np.append(0, np.cumsum(np.bincount(labels, minlength=k)))
+    bounds = np.append(0, np.cumsum(np.bincount(labels, minlength=k)))
+    return order, bounds
 
 
 def members_of(labels: Indices, k: int) -> list[Indices]:
+    """For each of the k clusters, its rows in order."""
     order, bounds = sorted_by_cluster(labels, k)
     return np.split(order, bounds[1:-1])
 
 
 def nearest_to_means(rows: Matrix, labels: Indices, k: int) -> Indices:
+    """Each cluster's member (k,) that is nearest to its mean. An empty cluster gets row 0."""
     squares = squares_to_centre(rows, labels, group_moments(rows, labels, k))
-    return np.array(
-        [members[squares[members].argmin()] if len(members) else 0 for members in members_of(labels, k)]
-    )
+    nearest = indices(k)
+    for cluster, members in enumerate(members_of(labels, k)):
+        if len(members) > 0:
+            nearest[cluster] = members[squares[members].argmin()]
+    return nearest
+
+
+def _medoid(space: Space, members: Indices) -> int:
+    # Of two members, neither is the more central.
+    if len(members) <= 2:
+        return int(members[0])
+    candidates = members[evenly_spaced(len(members), MOST_CANDIDATES)]
+    total_distances = square_matrix(subspace(space, candidates)).sum(axis=1)
+    return int(candidates[total_distances.argmin()])
 
 
 def central_rows(space: Space, labels: Indices, k: int) -> Indices:
-    """Each cluster's medoid; in a large cluster, that of evenly spaced members."""
-
-    def medoid(members: Indices) -> int:
-        if len(members) <= 2:
-            return int(members[0])
-        members = members[evenly_spaced(len(members), MOST_CANDIDATES)]
-        return int(members[square_matrix(subspace(space, members)).sum(axis=1).argmin()])
-
-    return np.array([medoid(members) for members in members_of(labels, k)])
+    """Each cluster's medoid (k,); in a large cluster, that of evenly spaced members. None may be empty."""
+    return np.array([_medoid(space, members) for members in members_of(labels, k)])

@@ -1,4 +1,4 @@
-"""Starting centres for k-means."""
+"""Seeds: the rows that k-means and k-medoids start from."""
 
 import numpy as np
 
@@ -13,31 +13,38 @@ TRIALS = 4
 
 
 @inline
-def draw(weights: Vector, share: float) -> int:
-    """The place where the running sum of `weights`, padded with zeros, passes `share` of their total."""
-    so_far = splat(0.0)
+def draw(weights: Vector, uniform: float) -> int:
+    """An index drawn in proportion to `weights`, which are padded with zeros, by a `uniform` number in [0, 1).
+
+    If rounding takes the draw past the end, it is the last index with any weight.
+    """
+    sums = splat(0.0)
     for j in range(0, len(weights), LANES):
-        so_far = so_far + load(weights, j)
-    left, start = share * total(so_far), 0
+        sums = sums + load(weights, j)
+    remaining = uniform * total(sums)
+
+    # Find the vector first, and then the place in it.
+    start = 0
     for j in range(0, len(weights), LANES):
-        part = total(load(weights, j))
-        if part > 0:
+        vector_weight = total(load(weights, j))
+        if vector_weight > 0:
             start = j
-            if left < part:
+            if remaining < vector_weight:
                 break
-            left -= part
-    place = start
+            remaining -= vector_weight
+    drawn = start
     for j in range(start, start + LANES):
         if weights[j] > 0:
-            place, left = j, left - weights[j]
-            if left < 0:
+            drawn = j
+            remaining -= weights[j]
+            if remaining < 0:
                 break
-    return place
+    return drawn
 
 
 @kernel
-def come_closer(space: Space, seed: Indices, closest: Vector) -> None:
-    """Lower each target's entry in `closest` to its distance from the one row in `seed`."""
+def _lower_closest(space: Space, seed: Indices, closest: Vector) -> None:
+    """Lower each target's entry in `closest` (padded n,) to its distance from the one row in `seed`."""
     tile = scratch(TILE_WIDTH)
     for start in range(0, space.targets, TILE_WIDTH):
         stop = min(start + TILE_WIDTH, space.targets)
@@ -46,53 +53,78 @@ def come_closer(space: Space, seed: Indices, closest: Vector) -> None:
             store(closest, j, smaller(load(tile, j - start), load(closest, j)))
 
 
-@kernel
-def choose_greedily(space: Space, chances: Matrix, closest: Vector, seeds: Indices) -> None:
-    """Greedy k-means++: draw rows in proportion to their cost, and keep the one that lowers it most."""
-    tile, trials, costs = scratch(TILE_SIZE), scratch_indices(TRIALS), scratch(TRIALS)
-    closest[: space.targets], closest[space.targets :] = np.inf, 0.0
-    seeds[0] = int(chances[0, 0] * space.targets)
-    for step in range(1, len(seeds)):
-        come_closer(space, seeds[step - 1 : step], closest)
+@inline
+def _best_candidate(space: Space, candidates: Indices, closest: Vector) -> int:
+    """Of TRIALS rows, the one that as a seed would leave the least sum of `closest`."""
+    tile = scratch(TILE_SIZE)
+    potentials = scratch(TRIALS)
+    potentials[:] = 0.0
+    for start in range(0, space.targets, TILE_WIDTH):
+        stop = min(start + TILE_WIDTH, space.targets)
+        fill(space, candidates, start, stop, tile, TILE_WIDTH)
         for i in range(TRIALS):
-            trials[i], costs[i] = draw(closest, chances[step, i]), 0.0
-        for start in range(0, space.targets, TILE_WIDTH):
-            stop = min(start + TILE_WIDTH, space.targets)
-            fill(space, trials, start, stop, tile, TILE_WIDTH)
-            for i in range(TRIALS):
-                cost = splat(0.0)
-                for j in range(start, stop, LANES):
-                    cost = cost + smaller(load(tile, i * TILE_WIDTH + j - start), load(closest, j))
-                costs[i] += total(cost)
-        best = 0
-        for i in range(1, TRIALS):
-            best = i if costs[i] < costs[best] else best
-        seeds[step] = trials[best]
+            sums = splat(0.0)
+            for j in range(start, stop, LANES):
+                sums = sums + smaller(load(tile, i * TILE_WIDTH + j - start), load(closest, j))
+            potentials[i] += total(sums)
+    best = 0
+    for i in range(1, TRIALS):
+        if potentials[i] < potentials[best]:
+            best = i
+    return int(candidates[best])
+
+
+@kernel
+def choose_greedily(space: Space, uniforms: Matrix, closest: Vector, seeds: Indices) -> None:
+    """Write `greedy_seeds` in `seeds` (k,), from random `uniforms` (k × TRIALS). `closest` (padded n,) is room."""
+    candidates = scratch_indices(TRIALS)
+    closest[: space.targets] = np.inf
+    closest[space.targets :] = 0.0
+    seeds[0] = int(uniforms[0, 0] * space.targets)
+    for step in range(1, len(seeds)):
+        _lower_closest(space, seeds[step - 1 : step], closest)
+        for i in range(TRIALS):
+            candidates[i] = draw(closest, uniforms[step, i])
+        seeds[step] = _best_candidate(space, candidates, closest)
 
 
 def squares_space(rows: Matrix) -> Space:
+    """The space of squared Euclidean distances among `rows` (n × p), which is k-means' own."""
     return make_space(SQUARES, rows)
 
 
 def greedy_seeds(space: Space, k: int, rng: np.random.Generator) -> Indices:
+    """k rows (k,) by greedy k-means++ (Arthur and Vassilvitskii, 2007).
+
+    Each step draws a few rows in proportion to their distance from the nearest seed, and keeps the one that
+    lowers the sum of those distances most.
+    """
     seeds = indices(k)
     choose_greedily(space, rng.random((k, TRIALS)), np.empty(padded(space.targets)), seeds)
     return seeds
 
 
-def spread_seeds(space: Space, k: int, apart: float | None, rng: np.random.Generator) -> Indices:
-    """Random distinct rows at least `apart`; with None, each the farthest from those before.
+def greedy_centres(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix:
+    """Starting centres (k × p) for k-means on `rows` (n × p), by greedy k-means++."""
+    return rows[greedy_seeds(squares_space(rows), k, rng)]
 
-    Returns fewer than k if no row is left that is far enough from the others.
+
+def spread_seeds(space: Space, k: int, apart: float | None, rng: np.random.Generator) -> Indices:
+    """Random distinct rows (k,) of a `squares_space`, at least the Euclidean distance `apart`.
+
+    Returns fewer than k if no row is left that is far enough from the others. If `apart` is None, each row
+    after the first is the farthest from those before (Gonzalez, 1985).
     """
     closest = np.full(padded(space.targets), np.inf)
-    squares, seeds = closest[: space.targets], indices(k, int(rng.integers(space.targets)))
+    squares = closest[: space.targets]
+    seeds = indices(k, int(rng.integers(space.targets)))
     for step in range(1, k):
-        come_closer(space, seeds[step - 1 : step], closest)
+        _lower_closest(space, seeds[step - 1 : step], closest)
         if apart is None:
             seeds[step] = squares.argmax()
-        elif len(allowed := np.flatnonzero((squares > 0) & (np.sqrt(squares) >= apart))):
-            seeds[step] = rng.choice(allowed)
         else:
-            return seeds[:step]
+            allowed = np.flatnonzero((squares > 0) & (np.sqrt(squares) >= apart))
+            if len(allowed) == 0:
+                return seeds[:step]
+            seeds[step] = rng.choice(allowed)
     return seeds

@@ -4,6 +4,8 @@ Splitting the clusters with the largest error, as plain breathing does, misses a
 large one's cluster. So each cluster is also cut near its farthest row, not only through its middle.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, inline, kernel
@@ -11,92 +13,130 @@ from agrupa.kernels.partition.prototypes import sorted_by_cluster
 from agrupa.kernels.simd import LANES, load, multiply_add, splat, total
 from agrupa.parallel import parallel_map, spans
 
+# A split only has to be ranked and to start Lloyd's algorithm, so 2-means need not converge.
 _ITERATIONS = 3
+# Where the first cut falls, as a share of the way from the centre to a seed row. Towards the farthest row, a
+# lower share takes in more of the cluster's bulk, and a higher one less of that row's own group.
+_OUTER_CUT = 0.35
+_MIDDLE_CUT = 0.0
+# How clusters are shared among threads: the table's values for one task, and rough nanoseconds for a value.
+_VALUES_PER_TASK = 50_000
+_VALUE_WORK = 5
+
+
+class Splits(NamedTuple):
+    """The best split found for each of k clusters."""
+
+    gains: Vector  # (k,): the fall in the within-cluster sum of squares; 0 if there is no split
+    halves: Cube  # k × 2 × p: the centres of the two parts, where there is a gain
 
 
 @inline
-def _along(row: Vector, centre: Vector, direction: Vector) -> float:
-    whole, so_far = len(row) // LANES * LANES, splat(0.0)
+def _project(row: Vector, centre: Vector, direction: Vector) -> float:
+    """(row − centre) · direction"""
+    whole = len(row) // LANES * LANES
+    sums = splat(0.0)
     for column in range(0, whole, LANES):
-        so_far = multiply_add(load(row, column) - load(centre, column), load(direction, column), so_far)
-    length = total(so_far) if whole else 0.0
+        sums = multiply_add(load(row, column) - load(centre, column), load(direction, column), sums)
+    projection = total(sums) if whole > 0 else 0.0
+    # Unsigned indices spare Numba's check for negative ones.
     for column in range(np.uint64(whole), np.uint64(len(row))):
-        length += (row[column] - centre[column]) * direction[column]
-    return length
+        projection += (row[column] - centre[column]) * direction[column]
+    return projection
 
 
 @inline
 def _two_means(
-    rows: Matrix, members: Indices, centre: Vector, seed: int, reach: float, work: Matrix
+    rows: Matrix, members: Indices, centre: Vector, seed: int, cut: float, means: Matrix, direction: Vector
 ) -> float:
-    """Cut at `reach` of the way to the seed row, and iterate. Leaves the two means, less the centre, in `work`."""
-    direction, gain = work[2], 0.0
+    """Cut a cluster at `cut` of the way to the `seed` row, and iterate. Returns the gain, or 0 if a side empties.
+
+    Leaves the two means, less the centre, in `means` (2 × p). `direction` (p,) is room to work in.
+    """
     for column in range(len(centre)):
         direction[column] = rows[seed, column] - centre[column]
-    border = reach * _along(rows[seed], centre, direction)
+    border = cut * _project(rows[seed], centre, direction)
+    gain = 0.0
     for _ in range(_ITERATIONS):
-        work[:2], beyond = 0.0, 0
+        means[:] = 0.0
+        far_count = 0
         for member in members:
             row = rows[member]
-            side = int(_along(row, centre, direction) > border)
-            sums, beyond = work[side], beyond + side
+            # A number, not a branch: which side a row falls on cannot be predicted.
+            side = 1 if _project(row, centre, direction) > border else 0
+            far_count += side
+            sums = means[side]
             for column in range(len(row)):
                 sums[column] += row[column] - centre[column]
-        if beyond in (0, len(members)):
+        near_count = len(members) - far_count
+        if near_count == 0 or far_count == 0:
             return 0.0
-        border = gain = 0.0
+
+        # The next border is halfway between the two means.
+        border = 0.0
+        square = 0.0
         for column in range(len(centre)):
-            near, far = work[0, column] / (len(members) - beyond), work[1, column] / beyond
-            work[0, column], work[1, column], direction[column] = near, far, far - near
-            border, gain = border + (far - near) * (far + near) / 2, gain + (far - near) ** 2
-        gain *= beyond * (len(members) - beyond) / len(members)
+            near = means[0, column] / near_count
+            far = means[1, column] / far_count
+            means[0, column] = near
+            means[1, column] = far
+            direction[column] = far - near
+            border += (far - near) * (far + near) / 2
+            square += (far - near) ** 2
+        gain = square * (far_count * near_count / len(members))
     return gain
 
 
 @kernel
-def _split(
+def _split_clusters(
     rows: Matrix,
     order: Indices,
-    ends: Indices,
-    costs: Vector,
+    bounds: Indices,
+    squares: Vector,
     centres: Matrix,
-    chances: Vector,
-    work: Matrix,
-    gains: Vector,
-    halves: Cube,
+    uniforms: Vector,
+    means: Matrix,
+    direction: Vector,
+    splits: Splits,
 ) -> None:
+    """Write the better of two splits for each of `centres`: towards its farthest row, and a random one."""
     for cluster in range(len(centres)):
-        members, centre = order[ends[cluster] : ends[cluster + 1]], centres[cluster]
+        members = order[bounds[cluster] : bounds[cluster + 1]]
         if len(members) < 2:
             continue
+        centre = centres[cluster]
         farthest = members[0]
         for member in members:
-            farthest = member if costs[member] > costs[farthest] else farthest
-        for seed, reach in (
-            (farthest, 0.35),
-            (members[int(chances[cluster] * len(members))], 0.0),
-        ):
-            gain = _two_means(rows, members, centre, seed, reach, work)
-            if gain > gains[cluster]:
-                gains[cluster] = gain
+            if squares[member] > squares[farthest]:
+                farthest = member
+        random_member = members[int(uniforms[cluster] * len(members))]
+        for seed, cut in ((farthest, _OUTER_CUT), (random_member, _MIDDLE_CUT)):
+            gain = _two_means(rows, members, centre, seed, cut, means, direction)
+            if gain > splits.gains[cluster]:
+                splits.gains[cluster] = gain
                 for side, column in np.ndindex(2, len(centre)):
-                    halves[cluster, side, column] = centre[column] + work[side, column]
+                    splits.halves[cluster, side, column] = centre[column] + means[side, column]
 
 
 def best_splits(
-    rows: Matrix, labels: Indices, costs: Vector, centres: Matrix, rng: np.random.Generator
-) -> tuple[Vector, Cube]:
-    """Each cluster's gain in WCSS, and the centres of its two parts. `costs` are the rows' squared distances."""
+    rows: Matrix, labels: Indices, squares: Vector, centres: Matrix, rng: np.random.Generator
+) -> Splits:
+    """A split of each cluster. `squares` (n,) are the rows' squared distances to their `centres` (k × p)."""
     k, width = centres.shape
-    (order, ends), chances = sorted_by_cluster(labels, k), rng.random(len(centres))
-    gains: Vector = np.zeros(k)
-    halves = np.empty((k, 2, width))
+    order, bounds = sorted_by_cluster(labels, k)
+    uniforms = rng.random(len(centres))
+    splits = Splits(gains=np.zeros(k), halves=np.empty((k, 2, width)))
 
-    def split(span: tuple[int, int]) -> None:
-        some, work = slice(*span), np.empty((3, width))
-        _split(
-            rows, order, ends[span[0] :], costs, centres[some], chances[some], work, gains[some], halves[some]
+    def split_span(span: tuple[int, int]) -> None:
+        start, stop = span
+        some = slice(start, stop)
+        means = np.empty((2, width))
+        direction = np.empty(width)
+        out = Splits(splits.gains[some], splits.halves[some])
+        _split_clusters(
+            rows, order, bounds[start:], squares, centres[some], uniforms[some], means, direction, out
         )
 
-    parallel_map(split, spans(k, max(1, k * 50_000 // rows.size)), 5 * rows.size)
-    return gains, halves
+    clusters_per_task = max(1, k * _VALUES_PER_TASK // rows.size)
+    parallel_map(split_span, spans(k, clusters_per_task), _VALUE_WORK * rows.size)
+    return splits
