@@ -10,13 +10,25 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 CGROUP = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
+# What a process takes with its libraries loaded and no job.
 IDLE_PROCESS_BYTES = 160 * 2**20
+# The share of the memory that the service may fill. The rest is for the system and for what is not counted.
+_USABLE_SHARE = 0.85
+# Even the smallest container must be able to serve small requests.
+_SMALLEST_BUDGET = 64 * 2**20
+# A lone job uses every core, so more at once would mostly split the memory further.
+_MOST_LARGE_JOBS = 4
 
 
 def _cgroup_limits(controller: str, *names: str) -> list[list[int]]:
-    """The numbers in the named files, for this process's cgroup and each of its parents that sets them."""
+    """The numbers in the named files, for this process's cgroup and each of its parents that sets them.
+
+    Version 1 of cgroups has a tree for each controller. Version 2 has a single one, whose name is empty.
+    """
+    if not MEMBERSHIP.exists():
+        return []
     limits = []
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
+    for line in MEMBERSHIP.read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         if controller not in controllers.split(","):
             continue
@@ -30,14 +42,19 @@ def _cgroup_limits(controller: str, *names: str) -> list[list[int]]:
 
 
 def available_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may keep busy."""
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
     quotas = _cgroup_limits("", "cpu.max") + _cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
     return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def available_memory() -> int:
+    """The bytes of the machine, or of this process's cgroup if that has fewer."""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     limits = _cgroup_limits("", "memory.max") + _cgroup_limits("memory", "memory.limit_in_bytes")
-    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *(limit for (limit,) in limits)])
+    return min([physical, *(limit for (limit,) in limits)])
 
 
 def _default_cache() -> Path:
@@ -45,7 +62,9 @@ def _default_cache() -> Path:
 
 
 def _split_commas(value: object) -> object:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
 
 
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
@@ -79,11 +98,18 @@ class Settings(BaseSettings):
     @property
     def large_jobs(self) -> int:
         """How many large jobs may run at once. Idle workers may take a third of the memory at most."""
-        affordable = available_memory() // (3 * IDLE_PROCESS_BYTES) - 1
-        return self.max_jobs or max(1, min(self.threads, 4, affordable))
+        if self.max_jobs:
+            return self.max_jobs
+        affordable_workers = available_memory() // (3 * IDLE_PROCESS_BYTES)
+        # One of the workers is kept for small requests.
+        return max(1, min(self.threads, _MOST_LARGE_JOBS, affordable_workers - 1))
 
     @property
     def budget(self) -> int:
         """The bytes that requests may hold between them."""
-        spare = int(0.85 * available_memory()) - (self.large_jobs + 2) * IDLE_PROCESS_BYTES
-        return self.memory_budget or max(spare, 64 * 2**20)
+        if self.memory_budget:
+            return self.memory_budget
+        # Beside the large jobs' workers, there are the one for small requests and the serving process.
+        processes = self.large_jobs + 2
+        spare = int(_USABLE_SHARE * available_memory()) - processes * IDLE_PROCESS_BYTES
+        return max(spare, _SMALLEST_BUDGET)
