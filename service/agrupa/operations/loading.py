@@ -5,11 +5,14 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from agrupa import context
 from agrupa.job import Job
 from agrupa.kernels.jit import compiling
+from agrupa.schemas import media
 from agrupa.settings import Settings
 
-_REHEARSAL = b"name,x,y\na,1,2.5\nb,2,3.5\nc,8,9\nd,9,7\n"
+_REHEARSAL_JOB = Job("kmeans", media.CSV, query=[("k", "2")])
+_REHEARSAL_TABLE = b"name,x,y\na,1,2.5\nb,2,3.5\nc,8,9\nd,9,7\n"
 
 
 class _Discard(io.BytesIO):
@@ -17,13 +20,25 @@ class _Discard(io.BytesIO):
         pass
 
 
-def load(settings: Settings, announce_compiling: Callable[[], None]) -> Callable[..., Any]:
-    # Matplotlib keeps a font list, and the cache folder may be the only writable one.
-    os.environ.setdefault("MPLCONFIGDIR", str(settings.cache_dir / "matplotlib"))
+def import_handler(settings: Settings, announce_compiling: Callable[[], None]) -> Callable[..., Any]:
+    """Import every operation with its kernels, and return `handler.handle`."""
     with compiling(settings.cache_dir, settings.cache_seed, announce_compiling):
         from agrupa.operations.handler import handle
+    return handle
+
+
+def keep_fonts_in_cache(settings: Settings) -> None:
+    """Have Matplotlib keep its font list in the cache folder, which may be the only writable one."""
+    os.environ.setdefault("MPLCONFIGDIR", str(settings.cache_dir / "matplotlib"))
+
+
+def load(settings: Settings, announce_compiling: Callable[[], None]) -> Callable[..., Any]:
+    """Get a process of Agrupa's own ready for many jobs, and return `handler.handle`."""
+    keep_fonts_in_cache(settings)
+    handle = import_handler(settings, announce_compiling)
     # Libraries finish setting themselves up on first use, which no caller should wait for.
-    handle(Job("kmeans", "text/csv", query=[("k", "2")]), lambda: _REHEARSAL, _Discard())
+    with context.running(context.Context(settings)):
+        handle(_REHEARSAL_JOB, lambda: _REHEARSAL_TABLE, _Discard())
     return handle
 
 

@@ -13,17 +13,21 @@ from agrupa.server.problems import problem_response
 from agrupa.server.workers.admission import Ticket
 from agrupa.server.workers.protocol import SLOT_SIZE
 
-# How long, in all, a worker waits for its client. After that the rest is held here, in memory that the
+# Seconds, in all, that a worker waits for its client. After that the rest is held here, in memory that the
 # job has claimed, so that a slow reader keeps no worker from others.
 _PATIENCE = 1.0
+# How many chunks may be queued before the client counts as slow.
 _BACKLOG = 2
+_VARY = {"vary": "Accept, Accept-Encoding"}
 
 
 class Delivery:
-    """Listens to a job, and queues what is to be sent."""
+    """Listens to a job, and sends its output as a plain response."""
 
     def __init__(self, send: Send, deadline: asyncio.Timeout, stall_timeout: float, ticket: Ticket) -> None:
-        self._send, self._deadline, self._stall_timeout = send, deadline, stall_timeout
+        self._send = send
+        self._deadline = deadline
+        self._stall_timeout = stall_timeout
         self._ticket = ticket
         self._began = asyncio.get_running_loop().time()
         self._queue: asyncio.Queue[Message] = asyncio.Queue()
@@ -34,16 +38,18 @@ class Delivery:
 
     @property
     def seconds_allowed(self) -> float:
+        """The request's time from its start to its deadline."""
         return (self._deadline.when() or 0) - self._began
 
     def limit_time(self, seconds: float) -> None:
+        """Bring the deadline forward to this many seconds after the request's start."""
         # The deadline refuses once the job is over, and then there is nothing left to stop.
         with suppress(RuntimeError):
             if seconds < self.seconds_allowed:
                 self._deadline.reschedule(self._began + seconds)
 
     def progress(self, stage: str, fraction: float) -> None:
-        pass
+        """A plain response has no place for progress."""
 
     def _open(self, headers: dict[str, str], status: int = 200) -> None:
         raw = [(name.encode(), value.encode()) for name, value in headers.items()]
@@ -56,13 +62,16 @@ class Delivery:
             self._sender = asyncio.create_task(self._forward())
 
     def whole(self, headers: dict[str, str], body: bytes) -> None:
-        self._open(headers | {"content-length": str(len(body)), "vary": "Accept, Accept-Encoding"})
+        """Queue a complete response."""
+        self._open(headers | {"content-length": str(len(body))} | _VARY)
         self._put(body, more=False)
 
     def start(self, headers: dict[str, str]) -> None:
-        self._open(headers | {"vary": "Accept, Accept-Encoding"})
+        """Queue the headers of a response whose body follows in chunks."""
+        self._open(headers | _VARY)
 
     async def chunk(self, data: bytes) -> None:
+        """Queue the next bytes, and hold the job back if the client is behind."""
         self._put(data)
         if self._queue.qsize() > _BACKLOG and self._patience > 0:
             self._caught_up.clear()
@@ -77,7 +86,7 @@ class Delivery:
             await self._caught_up.wait()
 
     def fail(self, error: AgrupaError) -> bool:
-        """Returns False if it is too late to say so: the connection must then break."""
+        """Queue an error. Returns False if it is too late for one: the connection must then break."""
         if self.has_started:
             return False
         response = problem_response(error)
@@ -86,6 +95,7 @@ class Delivery:
         return True
 
     async def _forward(self) -> None:
+        """Send what is queued, until the last message or until the client stalls."""
         while True:
             message = await self._queue.get()
             try:
@@ -100,11 +110,15 @@ class Delivery:
                 self._caught_up.set()
 
     async def finish(self) -> None:
+        """End the response, and wait until it has been sent."""
         if self._sender:
             self._put(b"", more=False)
-        await (self._sender or self._forward())
+            await self._sender
+        else:
+            await self._forward()
 
     def abandon(self) -> None:
+        """Stop sending."""
         if self._sender:
             self._sender.cancel()
 
@@ -121,23 +135,28 @@ class EventDelivery(Delivery):
         self._put(b"event: %s\ndata: %s" % (name.encode(), data))
 
     def progress(self, stage: str, fraction: float) -> None:
+        """Queue a `progress` event, unless the result has begun."""
         if not self._is_inside_result:
             self._event("progress", orjson.dumps({"stage": stage, "fraction": round(fraction, 4)}) + b"\n\n")
 
     def whole(self, headers: dict[str, str], body: bytes) -> None:
+        """Queue the whole `result` event."""
         self._event("result", body + b"\n\n")
 
     def start(self, headers: dict[str, str]) -> None:
+        """Begin the `result` event, whose data follows in chunks."""
         self._event("result", b"")
         self._is_inside_result = True
 
     def fail(self, error: AgrupaError) -> bool:
+        """Queue an `error` event, or fail as a plain response where there can be none."""
         if not self.has_started or self._is_inside_result:
             return super().fail(error)
         self._event("error", bytes(problem_response(error).body) + b"\n\n")
         return True
 
     async def finish(self) -> None:
+        """End the last event, and wait until it has been sent."""
         if self._is_inside_result:
             self._put(b"\n\n")
         await super().finish()

@@ -1,7 +1,8 @@
+import httpx
 import pytest
 
 from agrupa import settings
-from tests.support import ROOT
+from tests.support import ROOT, Server
 
 
 @pytest.mark.parametrize(
@@ -35,3 +36,10 @@ def test_defaults_follow_the_cgroup(tmp_path, monkeypatch, membership, files):
 def test_every_setting_is_documented():
     manual = (ROOT / "docs/operating.md").read_text("utf-8")
     assert [name for name in settings.Settings.model_fields if f"`AGRUPA_{name.upper()}`" not in manual] == []
+
+
+def test_workers_use_the_servers_settings_and_not_the_environment():
+    # The server's --port overrides this variable, which would stop any worker that read it.
+    with Server(port="not a number", max_jobs=1) as server:
+        response = httpx.post(f"{server.url}/kmeans", json={"data": [0, 1, 9], "k": 2}, trust_env=False)
+    assert response.json()["labels"] == [0, 0, 1]

@@ -3,15 +3,16 @@
 import asyncio
 from dataclasses import dataclass
 
-from agrupa.errors import TooLargeError, UnavailableError, in_bytes
+from agrupa.errors import UnavailableError
 
 
 @dataclass(eq=False)
 class Ticket:
-    """What one request holds."""
+    """What one request holds: bytes, and perhaps a slot for heavy work."""
 
     memory: int = 0
     heavy: bool = False
+    peak_memory: int = 0
 
 
 @dataclass(eq=False)
@@ -23,53 +24,43 @@ class _Waiter:
 
 
 def busy(reason: str) -> UnavailableError:
+    """The refusal for a request that could be served at another time."""
     return UnavailableError(f"The service is busy: {reason}. Try again shortly.")
 
 
 class Admission:
-    """The queue is first-fit, so that a request that must wait for much memory holds up no smaller one."""
+    """The account of all tickets.
+
+    The queue is first-fit, so that a request that must wait for much memory holds up no smaller one.
+    """
 
     def __init__(self, budget: int, queue_size: int, queue_timeout: float) -> None:
-        self.budget, self.queue_size, self.queue_timeout = budget, queue_size, queue_timeout
+        self.budget = budget
+        self.queue_size = queue_size
+        self.queue_timeout = queue_timeout
         self.slots = 1
-        self.memory_used = self.slots_used = 0
+        self.memory_used = 0
+        self.slots_used = 0
         self.waiters: list[_Waiter] = []
 
-    def check_possible(self, memory: int, advice: str) -> None:
-        if memory > self.budget:
-            raise TooLargeError(
-                f"This request needs about {in_bytes(memory)} of memory, its response included, and the "
-                f"service has {in_bytes(self.budget)}. {advice}",
-                code="memory_limit",
-            )
-
     def take(self, ticket: Ticket, memory: int, heavy: bool) -> bool:
-        """Grow a ticket to at least this, if there is room now."""
-        more_memory, more_slots = max(memory - ticket.memory, 0), heavy and not ticket.heavy
-        if self.memory_used + more_memory > self.budget or (more_slots and self.slots_used >= self.slots):
+        """Grow a ticket to at least this, if there is room at once. Returns whether there was."""
+        more_memory = max(memory - ticket.memory, 0)
+        needs_slot = heavy and not ticket.heavy
+        if self.memory_used + more_memory > self.budget:
             return False
-        self.memory_used, self.slots_used = self.memory_used + more_memory, self.slots_used + more_slots
-        ticket.memory, ticket.heavy = ticket.memory + more_memory, ticket.heavy or heavy
+        if needs_slot:
+            if self.slots_used >= self.slots:
+                return False
+            self.slots_used += 1
+            ticket.heavy = True
+        self.memory_used += more_memory
+        ticket.memory += more_memory
+        ticket.peak_memory = max(ticket.peak_memory, ticket.memory)
         return True
 
-    def shrink(self, ticket: Ticket, memory: int = 0) -> None:
-        """Give up the ticket's slot, and its memory above `memory`."""
-        freed = max(ticket.memory - memory, 0)
-        self.memory_used, self.slots_used = self.memory_used - freed, self.slots_used - ticket.heavy
-        ticket.memory, ticket.heavy = ticket.memory - freed, False
-        self.admit_waiters()
-
-    def admit_waiters(self) -> None:
-        for waiter in list(self.waiters):
-            if not waiter.admitted.done() and self.take(waiter.ticket, waiter.memory, waiter.heavy):
-                waiter.admitted.set_result(None)
-        waiting = [waiter for waiter in self.waiters if not waiter.admitted.done()]
-        held = sum(waiter.ticket.memory for waiter in waiting), sum(waiter.ticket.heavy for waiter in waiting)
-        # If all that is taken belongs to requests that wait, nothing will ever free it.
-        if len(waiting) > 1 and held == (self.memory_used, self.slots_used):
-            waiting[-1].admitted.set_exception(busy("waiting requests fill its memory"))
-
     async def wait_for(self, ticket: Ticket, memory: int, heavy: bool) -> None:
+        """Grow a ticket to at least this, queueing if need be. Raises `busy` if no room comes."""
         if self.take(ticket, memory, heavy):
             return
         if len(self.waiters) >= self.queue_size:
@@ -83,3 +74,28 @@ class Admission:
             raise busy(f"no room came free in {self.queue_timeout:g} s") from None
         finally:
             self.waiters.remove(waiter)
+
+    def shrink(self, ticket: Ticket, memory: int = 0, keep_slot: bool = False) -> None:
+        """Give up a ticket's memory above `memory`, and its slot unless told to keep it."""
+        freed = max(ticket.memory - memory, 0)
+        self.memory_used -= freed
+        ticket.memory -= freed
+        if ticket.heavy and not keep_slot:
+            self.slots_used -= 1
+            ticket.heavy = False
+        self.admit_waiters()
+
+    def admit_waiters(self) -> None:
+        """Let in every waiting request that fits. If they block each other for good, refuse the last."""
+        for waiter in self.waiters:
+            if not waiter.admitted.done() and self.take(waiter.ticket, waiter.memory, waiter.heavy):
+                waiter.admitted.set_result(None)
+        waiting = [waiter for waiter in self.waiters if not waiter.admitted.done()]
+        if len(waiting) > 1 and self._hold_everything(waiting):
+            waiting[-1].admitted.set_exception(busy("waiting requests fill its memory"))
+
+    def _hold_everything(self, waiting: list[_Waiter]) -> bool:
+        """Whether all that is taken belongs to requests that wait, so that nothing will ever free it."""
+        memory = sum(waiter.ticket.memory for waiter in waiting)
+        slots = sum(1 for waiter in waiting if waiter.ticket.heavy)
+        return memory == self.memory_used and slots == self.slots_used

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 
 from agrupa.server.workers.protocol import INLINE_BODY, large_buffer
 
-_SLAB = 2**22
+# Two huge pages.
+_SLAB_SIZE = 2**22
+# The first bytes stay in the chunks that they came in, so that a modest body needs no slab.
+_HEAD_SIZE = 2**20
 
 
 class Body:
@@ -17,21 +20,27 @@ class Body:
         self._slabs: list[mmap.mmap] = []
 
     @property
-    def inline(self) -> bytes | None:
-        return b"".join(self._head) if self.size <= INLINE_BODY else None
+    def is_inline(self) -> bool:
+        """Whether it is small enough for the job's message."""
+        return self.size <= INLINE_BODY
 
     def append(self, chunk: bytes) -> None:
+        """Add the next bytes."""
         self.size += len(chunk)
-        if self.size <= _SLAB // 4:
+        if self.size <= _HEAD_SIZE:
             self._head.append(chunk)
             return
         rest = memoryview(chunk)
         while rest:
-            if not self._slabs or self._slabs[-1].tell() == _SLAB:
-                self._slabs.append(large_buffer(_SLAB))
-            rest = rest[self._slabs[-1].write(rest[: _SLAB - self._slabs[-1].tell()]) :]
+            if not self._slabs or self._slabs[-1].tell() == _SLAB_SIZE:
+                self._slabs.append(large_buffer(_SLAB_SIZE))
+            slab = self._slabs[-1]
+            room = _SLAB_SIZE - slab.tell()
+            slab.write(rest[:room])
+            rest = rest[room:]
 
     def pieces(self, for_the_last_time: bool) -> Iterator[bytes | memoryview]:
+        """The bytes in order. The last time, each slab is freed as soon as it has been used."""
         yield from self._head
         slabs = self._slabs if for_the_last_time else list(self._slabs)
         while slabs:
@@ -39,4 +48,6 @@ class Body:
             yield memoryview(slab)[: slab.tell()]
 
     def discard(self) -> None:
-        self._head, self._slabs = [], []
+        """Free the bytes. `size` stays."""
+        self._head = []
+        self._slabs = []

@@ -28,64 +28,67 @@ _ENVIRONMENT = {
     # A library's warning could quote the caller's data.
     "PYTHONWARNINGS": "ignore",
 }
+# A large body crosses the socket in fewer steps than with the default buffer.
+_SOCKET_BUFFER = 2**20
+_READ_SIZE = 2**16
 
 
 class Worker:
-    """`messages` ends with ("lost",) when the process does, and `gone` is then set."""
+    """A new worker process. `messages` ends with ("lost",) when the process does, and `gone` is then set."""
 
-    def __init__(self, loader: str, most_threads: int, free_memory: int) -> None:
-        self._socket, theirs = socket.socketpair()
-        for end in (self._socket, theirs):
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
-        memory = protocol.anonymous_file()
-        os.ftruncate(memory, protocol.SHARED_SIZE)
-        self.shared = protocol.Shared(memory)
-        arguments = map(str, (loader, theirs.fileno(), memory, most_threads, free_memory))
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "agrupa.server.workers.process", *arguments],
-            stdin=subprocess.PIPE,
-            pass_fds=(theirs.fileno(), memory),
-            env=os.environ | _ENVIRONMENT,
-        )
-        theirs.close()
-        self._socket.setblocking(False)
-        os.close(memory)
+    def __init__(self, setup: protocol.Setup) -> None:
         self.messages: asyncio.Queue[tuple[Any, ...]] = asyncio.Queue()
         self.gone = asyncio.Event()
         self._unread = bytearray()
+
+        self._socket, their_socket = socket.socketpair()
+        for end in (self._socket, their_socket):
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
+        self._socket.sendall(protocol.framed(setup))
+        shared_file = protocol.shared_file()
+        self.shared = protocol.Shared(shared_file)
+
+        descriptors = (their_socket.fileno(), shared_file)
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "agrupa.server.workers.process", *map(str, descriptors)],
+            stdin=subprocess.PIPE,
+            pass_fds=descriptors,
+            env=os.environ | _ENVIRONMENT,
+        )
+        their_socket.close()
+        os.close(shared_file)
+        self._socket.setblocking(False)
         asyncio.get_running_loop().add_reader(self._socket.fileno(), self._read)
 
-    def _read(self) -> None:
-        try:
-            data = self._socket.recv(2**16)
-        except BlockingIOError:
-            return
-        except OSError:
-            data = b""
-        if not data:
-            self.kill()
-        self._unread += data
-        while len(self._unread) >= protocol.HEADER.size:
-            end = protocol.HEADER.size + protocol.HEADER.unpack_from(self._unread)[0]
-            if len(self._unread) < end:
-                break
-            self.messages.put_nowait(pickle.loads(self._unread[protocol.HEADER.size : end]))
-            del self._unread[:end]
-
-    def send(self, message: Any) -> None:
-        # A dead worker shows as the end of its messages.
-        with suppress(OSError):
-            self._socket.sendall(protocol.framed(message))
-
     async def give(self, job: Job, body: Body, for_the_last_time: bool) -> None:
+        """Start a job. Its body is kept for another start, unless this is the last."""
         self.shared.control[protocol.CANCELLED] = 0
-        send, inline = asyncio.get_running_loop().sock_sendall, body.inline
+        send = asyncio.get_running_loop().sock_sendall
+        pieces = body.pieces(for_the_last_time)
+        # A dead worker shows as the end of its messages.
         with suppress(OSError, ValueError):
-            await send(self._socket, protocol.framed((job, body.size if inline is None else inline)))
-            for piece in body.pieces(for_the_last_time) if inline is None else ():
+            if body.is_inline:
+                await send(self._socket, protocol.framed((job, b"".join(pieces))))
+                return
+            await send(self._socket, protocol.framed((job, body.size)))
+            for piece in pieces:
                 await send(self._socket, piece)
 
+    def send(self, *reply: Any) -> None:
+        """Send one of the replies that `protocol` lists."""
+        with suppress(OSError):
+            self._socket.sendall(protocol.framed(reply))
+
+    def allow_threads(self, count: int) -> None:
+        """Set how many threads the running job may use from here on."""
+        self.shared.control[protocol.THREADS] = count
+
+    def cancel_job(self) -> None:
+        """Have the running job stop at its next checkpoint."""
+        self.shared.control[protocol.CANCELLED] = 1
+
     def kill(self) -> None:
+        """End the process, if it has not ended yet."""
         if not self.gone.is_set():
             asyncio.get_running_loop().remove_reader(self._socket.fileno())
             self._socket.close()
@@ -94,5 +97,25 @@ class Worker:
             self.gone.set()
 
     async def reap(self) -> None:
+        """End the process, and wait until it has gone."""
         self.kill()
         await asyncio.to_thread(self.process.communicate)
+
+    def _read(self) -> None:
+        """Queue every message that has arrived in full."""
+        try:
+            data = self._socket.recv(_READ_SIZE)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self.kill()
+        self._unread += data
+        while len(self._unread) >= protocol.HEADER.size:
+            (size,) = protocol.HEADER.unpack_from(self._unread)
+            end = protocol.HEADER.size + size
+            if len(self._unread) < end:
+                break
+            self.messages.put_nowait(pickle.loads(self._unread[protocol.HEADER.size : end]))
+            del self._unread[:end]
