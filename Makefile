@@ -23,8 +23,9 @@ lint: .venv/.dev
 bench: .venv/.bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
+# The command reads the stored document, so that is replaced only once the command has succeeded.
 openapi: .venv/.runtime
-	$(BIN)/agrupa openapi > openapi/openapi.json
+	document=$$($(BIN)/agrupa openapi) && printf '%s\n' "$$document" > service/agrupa/openapi.json
 
 # Needs uv. Each lock file is held to the versions of the one before.
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from agrupa import contract
 from tests.support import ROOT, Server
 
 pytestmark = pytest.mark.browser
@@ -59,6 +60,12 @@ def test_from_upload_to_download_at_phone_width(page, server):
     command, environment = page.inner_text("#curl"), os.environ | {"no_proxy": "127.0.0.1"}
     output = subprocess.check_output(command, shell=True, cwd=ROOT / "examples", env=environment)
     assert json.loads(output)["labels"] == labels
+
+
+def test_the_methods_on_offer_are_the_contracts(page, server):
+    page.goto(server.url)
+    titles = [method["title"] for method in contract.document()["x-methods"]]
+    expect(page.locator("#method option")).to_have_text(["Work it out", *titles])
 
 
 def test_errors_appear_beside_what_they_name(page, server):

@@ -3,9 +3,11 @@ import gzip
 import io
 import json
 import re
+import subprocess
 
 import httpx
 import numpy as np
+import psutil
 import pyarrow as pa
 import pytest
 from scipy.cluster.hierarchy import linkage
@@ -14,14 +16,38 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.feature_selection import f_classif
 from sklearn.metrics import silhouette_score
 
-from tests.support import ARROW, ROOT, Server, arrow_bytes, wait_until
+from tests.support import ARROW, BIN, ROOT, Server, arrow_bytes, wait_until
 
 DOCUMENT = json.loads((ROOT / "openapi/openapi.json").read_text())
 POSTS = [path for path, methods in DOCUMENT["paths"].items() if "post" in methods]
 
 
-def test_openapi_file_is_current(client):
-    assert client.get("/openapi.json").json() == DOCUMENT, "run `make openapi`"
+def test_openapi_file_is_current():
+    assert json.loads(subprocess.check_output([BIN / "agrupa", "openapi"])) == DOCUMENT, "run `make openapi`"
+
+
+def test_the_stored_document_is_served(client):
+    assert client.get("/openapi.json").json() == DOCUMENT
+
+
+def test_the_serving_process_loads_no_kernels_and_no_tables(client, server):
+    assert client.post("/distances", json={"data": [1]}).is_success
+    mapped = " ".join(region.path for region in psutil.Process(server.process.pid).memory_maps())
+    assert "pydantic_core" in mapped
+    assert [name for name in ("llvmlite", "pyarrow", "matplotlib", "numpy") if name in mapped] == []
+
+
+def test_metrics_name_routes_and_never_other_paths(client, server):
+    labels = ['"/columns",status="200"', '"/columns",status="405"', '"other",status="404"']
+
+    def counts():
+        return [server.metric(f"requests_total{{endpoint={label}}}") for label in labels]
+
+    expected = [count + 1 for count in counts()]
+    client.post("/columns", json={"data": [1, 2]})
+    assert client.get("/columns").headers["Allow"] == "POST"
+    client.post("/column")
+    wait_until(lambda: counts() == expected)
 
 
 @pytest.mark.parametrize("path", POSTS)

@@ -1,31 +1,26 @@
-"""The application."""
+"""The application, and the server that runs it."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
-from importlib.metadata import version
 
+import uvicorn
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from agrupa import contract
 from agrupa.errors import AgrupaError
-from agrupa.server.observing import Metrics, Observer
-from agrupa.server.openapi import describe
+from agrupa.server.observing import JsonLines, Metrics, Observer
 from agrupa.server.problems import handle_error
-from agrupa.server.routers import ROUTERS, page
+from agrupa.server.routes import add_routes
 from agrupa.server.workers.pool import Pool
 from agrupa.settings import Settings
 
-_DESCRIPTION = """\
-Cluster analysis for numeric, binary and mixed tables. Nothing is stored.
-
-Send a table as JSON `data`, as a form with a `file`, or as a CSV, xlsx, Parquet or Arrow body with the options
-in the query string (`?k=3&quality=[]`). Ask for CSV or Arrow back, or for progress events, with `Accept`.
-"""
+# Seconds. Proxies commonly keep idle connections for 60, and should be the side that closes them.
+_KEEP_ALIVE = 75
 
 
 def _under_root(app: ASGIApp, root: str) -> ASGIApp:
@@ -40,6 +35,7 @@ def _under_root(app: ASGIApp, root: str) -> ASGIApp:
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """The application. Its workers start and stop with its lifespan."""
     pool = Pool(settings, loader="agrupa.operations.loading")
 
     @asynccontextmanager
@@ -49,19 +45,17 @@ def create_app(settings: Settings) -> FastAPI:
         await pool.stop()
 
     app = FastAPIOffline(
-        title="Agrupa",
-        version=version("agrupa"),
-        description=_DESCRIPTION,
+        title=contract.document()["info"]["title"],
         lifespan=lifespan,
         root_path=settings.root_path.rstrip("/"),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         exception_handlers={AgrupaError: handle_error, HTTPException: handle_error},
     )
-    app.state.pool, app.state.metrics = pool, Metrics(pool)
-    for router in ROUTERS:
-        app.include_router(router)
-    app.mount("/page", StaticFiles(directory=page.FOLDER))
+    app.openapi = contract.document  # type: ignore[method-assign]
+    app.state.pool = pool
+    app.state.metrics = Metrics(pool)
+    add_routes(app)
     if app.root_path:
         app.add_middleware(_under_root, root=app.root_path)
     if settings.cors_origins:
@@ -73,5 +67,22 @@ def create_app(settings: Settings) -> FastAPI:
             expose_headers=["Agrupa-Warnings", "Retry-After", "X-Request-ID"],
         )
     app.add_middleware(Observer, metrics=app.state.metrics)
-    app.openapi = cache(lambda: describe(app))  # type: ignore[method-assign]
     return app
+
+
+def serve(settings: Settings) -> None:
+    """Run the service until a signal stops it. Running requests then have until their deadline to finish."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonLines())
+    logging.basicConfig(level=settings.log_level.upper(), handlers=[handler])
+    uvicorn.run(
+        create_app(settings),
+        host=settings.host,
+        port=settings.port,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=_KEEP_ALIVE,
+        timeout_graceful_shutdown=int(settings.timeout) + 1,
+    )

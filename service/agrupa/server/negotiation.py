@@ -11,12 +11,15 @@ from agrupa.schemas import media
 
 def _preferences(header: str) -> list[str]:
     """The names in an Accept-style header, most wanted first, without those that it refuses."""
-    weighted: list[tuple[float, int, int, str]] = []
+    wanted: list[tuple[str, float]] = []
     for item in header.lower().replace(" ", "").split(","):
         name, _, weight = item.partition(";q=")
         quality = float(weight) if weight.replace(".", "", 1).isdecimal() else 1.0
-        weighted.append((-quality, name.count("*"), len(weighted), name.partition(";")[0]))
-    return [name for minus_quality, _, _, name in sorted(weighted) if minus_quality < 0]
+        if quality > 0:
+            wanted.append((name, quality))
+    # Among equals, a name goes before a wildcard, and then the header's own order holds.
+    wanted.sort(key=lambda entry: (-entry[1], entry[0].count("*")))
+    return [name.partition(";")[0] for name, _ in wanted]
 
 
 def _response_type(accept: str, offered: Sequence[str]) -> str:
@@ -28,6 +31,7 @@ def _response_type(accept: str, offered: Sequence[str]) -> str:
 
 
 def job_for(request: Request, operation: str, offered: Sequence[str]) -> Job:
+    """The job that a request asks for. Raises if its body cannot be read, or if it accepts nothing offered."""
     headers = request.headers
     content_type = headers.get("content-type", "")
     if media.body_type(content_type) is None:

@@ -25,17 +25,25 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
 def _problem(status: int, error: errors.AgrupaError, headers: dict[str, str] | None) -> Response:
-    document = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
-    document |= {"code": error.code, "detail": error.detail, "errors": error.errors}
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "code": error.code,
+        "detail": error.detail,
+        "errors": error.errors,
+    }
     return Response(orjson.dumps(document), status, headers, media.PROBLEM)
 
 
 def problem_response(error: errors.AgrupaError) -> Response:
+    """The response that reports an error."""
     status = STATUSES.get(type(error), 500)
     return _problem(status, error, _HEADERS.get(status))
 
 
 async def handle_error(request: Request, error: Exception) -> Response:
+    """The response for an error that a route raised, or for the router's own 404 or 405."""
     if isinstance(error, errors.AgrupaError):
         request.state.error = error
         return problem_response(error)

@@ -7,6 +7,11 @@ export class Problem extends Error {
   }
 }
 
+export async function listMethods() {
+  const contract = await (await fetch("openapi.json")).json();
+  return contract["x-methods"];
+}
+
 export async function post(endpoint, { file, options, key }, accept, signal) {
   const body = new FormData();
   body.append("file", file);

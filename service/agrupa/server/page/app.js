@@ -1,4 +1,4 @@
-import { analyze, curlCommand, post } from "./api.js";
+import { analyze, curlCommand, listMethods, post } from "./api.js";
 import { columnOptions, rowOf, showColumns } from "./columns.js";
 
 const byId = (id) => document.getElementById(id);
@@ -148,3 +148,4 @@ on("save-report", "click", () => save("report.html", state.finished.result.repor
 on("copy", "click", copyCommand);
 on("report", "load", fitReport);
 addEventListener("resize", fitReport);
+for (const { name, title } of await listMethods()) byId("method").add(new Option(title, name));
