@@ -4,11 +4,11 @@ import unicodedata
 
 import openpyxl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from agrupa.schemas.media import PARQUET, XLSX
 from agrupa.tables import csv_input
+from tests.tables.formats import parquet_bytes
 
 CLEAN = """\
 name,pay,age,region,member,joined
@@ -23,7 +23,11 @@ PATH = "distances?layout=condensed"
 
 
 def essence(answer):
-    return answer["condensed"], answer["ids"], [(c["name"], c["type"], c["role"]) for c in answer["columns"]]
+    """The distances, the ids of the rows that were analysed, and how each column was read."""
+    kept = answer.get("kept_rows") or range(answer["n"])
+    ids = [answer["ids"][row] for row in kept]
+    columns = [(column["name"], column["type"], column["role"]) for column in answer["columns"]]
+    return answer["condensed"], ids, columns
 
 
 @pytest.fixture(scope="module")
@@ -78,20 +82,22 @@ def test_files_as_people_save_them(service, monkeypatch, clean, saved, large_fro
 
 def typed_rows():
     header, *lines = (line.split(",") for line in CLEAN.splitlines())
-    return header, [
-        [n, float(p), int(a) if a else None, r, m, datetime.date.fromisoformat(d)]
-        for n, p, a, r, m, d in lines
+    rows = [
+        [name, float(pay), int(age) if age else None, region, member, datetime.date.fromisoformat(joined)]
+        for name, pay, age, region, member, joined in lines
     ]
+    return header, rows
 
 
 def test_xlsx(service, clean):
     header, rows = typed_rows()
-    book, file = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
     book.active.append(["Cover"])
     sheet = book.create_sheet("members")
     for row in (["Our members"], [], header, *rows[:2], [], *rows[2:]):
         sheet.append(row)
     sheet["C5"] = "n/a"
+    file = io.BytesIO()
     book.save(file)
     for path in (PATH, f"{PATH}&sheet=members", f"{PATH}&sheet=1"):
         assert essence(service.file(path, file.getvalue(), XLSX)) == clean
@@ -100,9 +106,8 @@ def test_xlsx(service, clean):
 
 def test_parquet(service, clean):
     header, rows = typed_rows()
-    file = io.BytesIO()
-    pq.write_table(pa.table(dict(zip(header, zip(*rows, strict=True), strict=True))), file, row_group_size=2)
-    assert essence(service.file(PATH, file.getvalue(), PARQUET)) == clean
+    table = pa.table(list(zip(*rows, strict=True)), names=header)
+    assert essence(service.file(PATH, parquet_bytes(table), PARQUET)) == clean
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """Arrow and Parquet files."""
 
+import math
 import mmap
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,48 +16,53 @@ import pyarrow.parquet as pq
 
 from agrupa import context
 from agrupa.errors import TableError, UnreadableError
-from agrupa.kernels.jit import Matrix
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.stacking import stack
 from agrupa.tables.limits import admit_unpacked, unpacked_limit
 from agrupa.tables.raw import Cells, RawTable, check_width, from_matrix
 
-_USAGE = Path("/proc/self/statm")
 _FLOAT = pa.float64()
+# Linux lists a process's pages here, and this field counts those that RLIMIT_DATA limits.
+_USAGE = Path("/proc/self/statm")
+_DATA_PAGES_FIELD = 5
+# What Arrow's allocator may take beyond the table itself.
 _HEADROOM = 32 * 2**20
-_RELEASED, _WORTH_RELEASING = 2**22, 2**27
+# After a reading that had too little room, the next gets this many times as much.
+_GROWTH = 4
+# A body above this size gives its pages back, after each 4 MiB of every column. A smaller one is not worth the calls.
+_WORTH_RELEASING = 2**27
+_ROWS_PER_RELEASE = 2**19
+# Arrow's own message is cut to this many characters.
+_LONGEST_REASON = 200
 
 
-@contextmanager
-def _allocating_at_most(size: int) -> Iterator[None]:
-    """Compressed Arrow does not tell its size before it unpacks, so the allocation itself must fail."""
-    before = resource.getrlimit(resource.RLIMIT_DATA)
-    if _USAGE.exists():
-        limit = int(_USAGE.read_text().split()[5]) * resource.getpagesize() + size
-        resource.setrlimit(
-            resource.RLIMIT_DATA, (limit if before[0] < 0 else min(limit, before[0]), before[1])
-        )
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_DATA, before)
+def _decoded(name: str, array: Any) -> Any:
+    """A dictionary array's values. One long text may stand in every row, so their size is admitted first."""
+    if pa.types.is_string(array.type.value_type) or pa.types.is_large_string(array.type.value_type):
+        size = pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+        admit_unpacked(size, f"Column '{name}'")
+    return array.dictionary_decode()
 
 
-def _cells(name: str, chunks: Any) -> Cells:
-    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+def cells_from_arrow(name: str, array: Any) -> Cells:
+    """An Arrow array, chunked or not, as cells. A type that cells do not have becomes text."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_dictionary(array.type):
-        if pa.types.is_string(array.type.value_type) or pa.types.is_large_string(array.type.value_type):
-            size = pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
-            admit_unpacked(size, f"Column '{name}'")
-        array = array.dictionary_decode()
+        array = _decoded(name, array)
     kind = array.type
+    if kind == _FLOAT:
+        return array.to_numpy(zero_copy_only=False)
     if pa.types.is_floating(kind) or pa.types.is_null(kind):
-        return (array if kind == _FLOAT else array.cast(_FLOAT)).to_numpy(zero_copy_only=False)
-    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_timestamp(kind):
+        return array.cast(_FLOAT).to_numpy(zero_copy_only=False)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return array
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return array
     if pa.types.is_duration(kind):
         return array.cast(pa.int64())
     try:
-        return array if pa.types.is_date(kind) else array.cast(pa.string())
+        return array.cast(pa.string())
     except pa.ArrowException:
         raise TableError(
             f"Column '{name}' has the type {kind}. A cell is a number, text, a boolean or a date.",
@@ -63,83 +70,130 @@ def _cells(name: str, chunks: Any) -> Cells:
         ) from None
 
 
-def from_arrow(table: Any) -> RawTable:
+def _can_be_cast_back(cells: Cells, original: Any, sent_type: Any) -> bool:
+    if isinstance(cells, np.ndarray):
+        # A null has become NaN.
+        return pa.types.is_floating(sent_type) and not original.null_count
+    return bool(cells.type == sent_type)
+
+
+def _with_schema(table: Any, schema: Any) -> RawTable:
+    """`schema` has the types that were sent, which may not be those that `table` was read with."""
     check_width(table.num_columns)
     names = table.column_names
-    return RawTable(names, [_cells(name, chunks) for name, chunks in zip(names, table.columns, strict=True)])
+    columns = []
+    originals = {}
+    for place, (name, original, sent_type) in enumerate(zip(names, table.columns, schema.types, strict=True)):
+        cells = cells_from_arrow(name, original)
+        columns.append(cells)
+        if not _can_be_cast_back(cells, original, sent_type):
+            originals[place] = original
+    return RawTable(names, columns, schema=schema, originals=originals)
+
+
+def from_arrow(table: Any, first_row: int = 0, empty_rows: Indices | None = None) -> RawTable:
+    """An Arrow table as a raw one. `first_row` and `empty_rows` are RawTable's, for a batch of a source."""
+    return replace(_with_schema(table, table.schema), first_row=first_row, empty_rows=empty_rows)
 
 
 @contextmanager
-def translated(what: str) -> Iterator[None]:
+def _unreadable_unless(what: str) -> Iterator[None]:
+    """Turn Arrow's errors into a refusal that says what the body should have been."""
     try:
         yield
     except MemoryError:
         raise
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise UnreadableError(f"The body is not {what}: {str(error)[:200]}") from None
+        raise UnreadableError(f"The body is not {what}: {str(error)[:_LONGEST_REASON]}") from None
+
+
+@contextmanager
+def _allocating_at_most(size: int) -> Iterator[None]:
+    """Compressed Arrow does not tell its size before it unpacks, so the allocation itself must fail."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if _USAGE.exists():
+        pages = int(_USAGE.read_text().split()[_DATA_PAGES_FIELD])
+        limit = pages * resource.getpagesize() + size
+        if soft != resource.RLIM_INFINITY:
+            limit = min(limit, soft)
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+
+
+def _unpack(data: Any) -> Any:
+    """The Arrow table in a body. It is read again with more room, each time admitted, until it fits."""
+    open_reader = pa.ipc.open_file if data[:6] == b"ARROW1" else pa.ipc.open_stream
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    room = len(data)
+    while True:
+        try:
+            with _allocating_at_most(room + _HEADROOM):
+                return open_reader(pa.py_buffer(data), options=options).read_all()
+        except MemoryError:
+            if room < unpacked_limit():
+                room = min(_GROWTH * room + _HEADROOM, unpacked_limit())
+            else:
+                # The limit itself was too little, so this is refused.
+                room += 1
+            admit_unpacked(room, "The Arrow stream")
+
+
+def _release_pages(body: mmap.mmap, column: Vector) -> None:
+    """Give back the whole pages under a column, if it is a view of the body."""
+    start = column.ctypes.data - pa.py_buffer(body).address
+    first_page = math.ceil(start / mmap.PAGESIZE)
+    page_count = (start + column.nbytes) // mmap.PAGESIZE - first_page
+    if 0 <= start < len(body) and page_count > 0:
+        body.madvise(mmap.MADV_DONTNEED, first_page * mmap.PAGESIZE, page_count * mmap.PAGESIZE)
 
 
 def _moved_into_rows(table: Any, body: mmap.mmap) -> Matrix:
     """Transpose float columns, giving the body's pages back as they are read: the table is never held twice."""
     check_width(table.num_columns)
-    matrix, done, base = np.empty((table.num_rows, table.num_columns)), 0, pa.py_buffer(body).address
-    for batch in table.to_batches(max_chunksize=_RELEASED // 8):
+    matrix = np.empty((table.num_rows, table.num_columns))
+    done = 0
+    for batch in table.to_batches(max_chunksize=_ROWS_PER_RELEASE):
         columns = [column.to_numpy() for column in batch.columns]
         stack(columns, len(batch), matrix[done : done + len(batch)])
         done += len(batch)
-        for column in columns if len(body) > _WORTH_RELEASING else ():
-            start = column.ctypes.data - base
-            first, last = -(-start // mmap.PAGESIZE), (start + column.nbytes) // mmap.PAGESIZE
-            if 0 <= start < len(body) and first < last:
-                body.madvise(mmap.MADV_DONTNEED, first * mmap.PAGESIZE, (last - first) * mmap.PAGESIZE)
+        if len(body) > _WORTH_RELEASING:
+            for column in columns:
+                _release_pages(body, column)
     return matrix
 
 
 def read_arrow(data: Any) -> RawTable:
-    open_reader = pa.ipc.open_file if data[:6] == b"ARROW1" else pa.ipc.open_stream
-
-    def read(room: int) -> Any:
-        with _allocating_at_most(room + _HEADROOM):
-            return open_reader(
-                pa.py_buffer(data), options=pa.ipc.IpcReadOptions(use_threads=False)
-            ).read_all()
-
-    with translated("an Arrow stream"):
-        room = len(data)
-        while True:
-            try:
-                table = read(room)
-                break
-            except MemoryError:
-                room = min(4 * room + _HEADROOM, unpacked_limit()) if room < unpacked_limit() else room + 1
-                admit_unpacked(room, "The Arrow stream")
+    """The table in an Arrow stream or file. If `data` is a view of an mmap, reading may wipe it."""
+    with _unreadable_unless("an Arrow stream"):
+        table = _unpack(data)
         # Booleans and null columns take far more as numbers than on the wire.
-        if (as_numbers := 8 * table.num_rows * table.num_columns) > 2 * len(data):
-            admit_unpacked(as_numbers, "The Arrow stream")
+        size_as_numbers = 8 * table.num_rows * table.num_columns
+        if size_as_numbers > 2 * len(data):
+            admit_unpacked(size_as_numbers, "The Arrow stream")
         table.validate(full=True)
         is_plain = all(column.type == _FLOAT and not column.null_count for column in table.columns)
         if is_plain and table.num_columns > 1 and isinstance(getattr(data, "obj", None), mmap.mmap):
-            return from_matrix(_moved_into_rows(table, data.obj), table.column_names)
+            raw = from_matrix(_moved_into_rows(table, data.obj), table.column_names)
+            return replace(raw, schema=table.schema)
         return from_arrow(table)
 
 
 def read_parquet(data: Any) -> RawTable:
-    with translated("a Parquet file"):
+    """The table in a Parquet file."""
+    with _unreadable_unless("a Parquet file"):
         buffer = pa.py_buffer(data)
         metadata = pq.read_metadata(pa.BufferReader(buffer))
         check_width(metadata.num_columns)
-        groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-        cells = sum(group.num_rows for group in groups) * metadata.num_columns
-        size = max(8 * cells, sum(group.total_byte_size for group in groups))
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        cell_count = sum(group.num_rows for group in groups) * metadata.num_columns
+        size = max(8 * cell_count, sum(group.total_byte_size for group in groups))
         admit_unpacked(size, "The Parquet file")
         # As dictionaries, so that one long text in every row is measured before it is copied.
         texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
         file = pq.ParquetFile(pa.BufferReader(buffer), metadata=metadata, read_dictionary=texts)
         table = file.read(use_threads=context.current().threads() > 1)
         table.validate(full=True)
-        return from_arrow(table)
-
-
-def as_floats(cells: Cells) -> Any:
-    """Numeric cells as float64, with NaN for null."""
-    return cells if isinstance(cells, np.ndarray) else cells.to_numpy(zero_copy_only=False).astype(float)
+        return _with_schema(table, metadata.schema.to_arrow_schema())

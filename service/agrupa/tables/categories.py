@@ -1,7 +1,7 @@
 """Categories: a column's distinct values, and the levels that they stand for."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,19 @@ from agrupa.context import warn
 from agrupa.errors import OptionError, TableError, listed, quoted
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.tables.number_text import NOT_AVAILABLE
-from agrupa.tables.raw import Cells, as_text
+from agrupa.tables.raw import EXACT_INTEGERS, Cells, as_text
+from agrupa.tables.rows import Rows
 from agrupa.tables.table import Level
 
-_NO = {"no", "n", "false", "f", "não", "nao", "falso", "nein", "falsch", "non", "faux"}
-_YES = {"yes", "y", "true", "t", "sim", "s", "verdadeiro", "ja", "j", "wahr", "oui", "vrai", "sí", "si"}
+_NO = {"0", "no", "n", "false", "f", "não", "nao", "falso", "nein", "falsch", "non", "faux"}
+_YES = {"1", "yes", "y", "true", "t", "sim", "s", "verdadeiro", "ja", "j", "wahr", "oui", "vrai", "sí", "si"}
+# Enough cells to rule out most other columns, before all are compared.
+_FIRST_LOOK = 4
+# The lengths of codes such as EU and LATAM.
+_CODE_LENGTHS = range(2, 6)
+
+# What two values must share to be the same level. None matches nothing.
+_Key = Callable[[Level], Hashable]
 
 
 def folded(value: Any) -> str:
@@ -24,55 +32,74 @@ def folded(value: Any) -> str:
 
 
 def truth(value: Level) -> bool | None:
+    """True for a word for yes, False for a word for no, and None for anything else."""
     key = folded(value)
-    return True if key in _YES or key == "1" else False if key in _NO or key == "0" else None
+    if key in _YES:
+        return True
+    if key in _NO:
+        return False
+    return None
+
+
+def starts_with_yes_or_no(texts: Cells) -> bool:
+    """Whether the first few cells that are not null are all words for yes or no."""
+    return all(truth(text) is not None for text in texts.drop_null()[:_FIRST_LOOK].to_pylist())
 
 
 class Distinct(NamedTuple):
-    """`codes` index `values`, and are -1 for a missing cell."""
+    """A column's distinct `values`. `codes` has each cell's index among them, or -1 for a missing cell."""
 
     codes: Indices
     values: list[Level]
 
     def mapped(self, positions: Sequence[float]) -> Vector:
+        """For each cell, the entry of `positions` for its value, or NaN for a missing cell."""
         return np.array([*positions, np.nan], float)[self.codes]
 
-    def first_row(self, value: int) -> int:
-        return int((self.codes == value).argmax())
+    def first_position(self, index: int) -> int:
+        """The position of the first cell that holds `values[index]`."""
+        return int((self.codes == index).argmax())
+
+
+def _whole_as_int(value: Level) -> Level:
+    if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGERS:
+        return int(value)
+    return value
 
 
 def distinct_values(cells: Cells) -> Distinct:
-    array = (
-        pa.array(cells + 0.0, from_pandas=False, mask=np.isnan(cells))
-        if isinstance(cells, np.ndarray)
-        else cells
-    )
-    if pa.types.is_temporal(array.type):
-        array = array.cast(pa.string())
-    encoded = array.dictionary_encode()
-    values = [
-        int(v) if isinstance(v, float) and v.is_integer() and abs(v) < 2**53 else v
-        for v in encoded.dictionary.to_pylist()
-    ]
-    return Distinct(encoded.indices.fill_null(-1).to_numpy().astype(np.int64), values)
+    """A column's distinct values, in the order in which they first appear."""
+    if isinstance(cells, np.ndarray):
+        # Adding zero turns -0.0 into 0.0.
+        cells = pa.array(cells + 0.0, from_pandas=False, mask=np.isnan(cells))
+    if pa.types.is_temporal(cells.type):
+        cells = cells.cast(pa.string())
+    encoded = cells.dictionary_encode()
+    codes = encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
+    return Distinct(codes, list(map(_whole_as_int, encoded.dictionary.to_pylist())))
+
+
+def _sort_key(value: Level) -> Any:
+    return (folded(value), value) if isinstance(value, str) else value
 
 
 def sorted_levels(distinct: Distinct) -> tuple[Vector, list[Level]]:
-    """Every distinct value is a level."""
-    levels = sorted(
-        distinct.values, key=lambda value: (folded(value), value) if isinstance(value, str) else value
-    )
+    """Each cell's position among the levels, and the levels: every distinct value, sorted."""
+    levels = sorted(distinct.values, key=_sort_key)
     position = {level: place for place, level in enumerate(levels)}
     return distinct.mapped([position[value] for value in distinct.values]), levels
 
 
+def _is_code(text: str) -> bool:
+    return text.isupper() and len(text) in _CODE_LENGTHS and truth(text) is None
+
+
 def _missing_spellings(name: str, keys: set[str], values: list[Level]) -> set[str]:
+    """The folded spellings that mean a missing cell in this column."""
     markers = keys.intersection(NOT_AVAILABLE)
     others = [str(value).strip() for value in values if folded(value) not in ("", *markers)]
     # Beside EU and APAC, NA is a region.
-    if len(others) > 1 and all(
-        text.isupper() and 2 <= len(text) <= 5 and truth(text) is None for text in others
-    ):
+    if len(others) > 1 and all(map(_is_code, others)):
         markers.discard("na")
     if markers:
         warn(
@@ -93,14 +120,15 @@ def _warn_of_spellings(name: str, spellings: Sequence[list[Level]]) -> None:
 
 
 def found_levels(name: str, distinct: Distinct) -> tuple[Vector, list[Level]]:
-    """Levels from the values themselves, sorted. Spellings that fold alike are one level."""
+    """As `sorted_levels`, but spellings that fold alike are one level, and those such as NA are missing."""
     if not distinct.values or not isinstance(distinct.values[0], str):
         return sorted_levels(distinct)
     keys = [folded(value) for value in distinct.values]
     missing = _missing_spellings(name, set(keys), distinct.values)
     spellings: dict[str, list[Level]] = {key: [] for key in sorted(set(keys) - missing)}
     for key, value in zip(keys, distinct.values, strict=True):
-        spellings.get(key, []).append(value)
+        if key not in missing:
+            spellings[key].append(value)
     _warn_of_spellings(name, list(spellings.values()))
     position = {key: place for place, key in enumerate(spellings)}
     levels: list[Level] = [
@@ -110,16 +138,25 @@ def found_levels(name: str, distinct: Distinct) -> tuple[Vector, list[Level]]:
 
 
 def as_absent_or_present(values: Vector, levels: list[Level]) -> tuple[Vector, list[Level]] | None:
-    """If the levels are all words for no and yes: 0 and 1, and the two levels."""
-    truths = [truth(level) for level in levels[:20]]
-    lone_letter = len(levels) == 1 and len(str(levels[0])) == 1 and str(levels[0]).isalpha()
-    if not levels or None in truths or lone_letter or (len(set(truths)) == 1 < len(levels)):
+    """The cells as 0 and 1, and the levels [no, yes]; or None, unless all levels are words for those."""
+    truths = []
+    for level in levels:
+        if (meaning := truth(level)) is None:
+            return None
+        truths.append(meaning)
+    # A lone F may stand for female, and S beside T for sizes.
+    is_lone_letter = len(levels) == 1 and len(str(levels[0])) == 1 and str(levels[0]).isalpha()
+    are_all_alike = len(levels) > 1 and len(set(truths)) == 1
+    if not levels or is_lone_letter or are_all_alike:
         return None
-    names: dict[bool | None, Level] = {False: False, True: True} | dict(
-        zip(truths[::-1], levels[::-1], strict=True)
-    )
-    codes = Distinct(np.nan_to_num(values, nan=-1).astype(np.int64), levels)
-    return codes.mapped([float(bool(flag)) for flag in truths]), [names[False], names[True]]
+    absent = levels[truths.index(False)] if False in truths else False
+    present = levels[truths.index(True)] if True in truths else True
+    codes = np.nan_to_num(values, nan=-1).astype(np.int64)
+    return Distinct(codes, levels).mapped(truths), [absent, present]
+
+
+def _stripped(value: Level) -> str:
+    return as_text(value).strip()
 
 
 def _number(value: Level) -> float | None:
@@ -129,41 +166,65 @@ def _number(value: Level) -> float | None:
         return None
 
 
+class _LevelFinder:
+    """Finds a value among declared levels: by its exact text first, then by ever looser likeness."""
+
+    def __init__(self, levels: Sequence[Level], two_valued: bool) -> None:
+        keys: list[_Key] = [as_text, _stripped, folded, _number]
+        if two_valued:
+            keys.append(truth)
+        self._lookups = [(key, self._positions_by(key, levels)) for key in keys]
+
+    @staticmethod
+    def _positions_by(key: _Key, levels: Sequence[Level]) -> dict[Hashable, int | None]:
+        """A key that two levels share finds neither."""
+        positions: dict[Hashable, int | None] = {None: None}
+        for position, level in enumerate(levels):
+            own = key(level)
+            positions[own] = None if own in positions else position
+        return positions
+
+    def find(self, value: Level) -> int | None:
+        """The position of the value's level, if it has one."""
+        for key, positions in self._lookups:
+            if (position := positions.get(key(value))) is not None:
+                return position
+        return None
+
+
 def match_levels(
-    name: str, distinct: Distinct, levels: Sequence[Level], two_valued: bool, allow_unseen: bool
+    name: str, distinct: Distinct, levels: Sequence[Level], rows: Rows, two_valued: bool, allow_unseen: bool
 ) -> Vector:
-    """Positions in declared `levels`. With `allow_unseen`, any other value gets the position after the last."""
+    """Each cell's position in declared `levels`. With `allow_unseen`, any other value gets `len(levels)`."""
     if len({as_text(level) for level in levels}) < len(levels):
         raise OptionError(f"The `levels` of column '{name}' repeat a value.", column=name, option="columns")
-    lookups: list[tuple[Any, dict[Any, int | None]]] = []
-    for key in (as_text, lambda value: as_text(value).strip(), folded, _number, *[truth] * two_valued):
-        places: dict[Any, int | None] = {}
-        for place, level in enumerate(levels):
-            places[key(level)] = None if key(level) in places or key(level) is None else place
-        lookups.append((key, places))
+    finder = _LevelFinder(levels, two_valued)
     positions: list[float] = []
-    spellings: list[list[Level]] = [[] for _ in range(len(levels) + 1)]
+    spellings: list[list[Level]] = [[] for _ in levels]
+    unseen: list[Level] = []
     for index, value in enumerate(distinct.values):
-        found = next((hit for key, places in lookups if (hit := places.get(key(value))) is not None), None)
-        if found is None and folded(value) in ("", *NOT_AVAILABLE):
+        if (found := finder.find(value)) is not None:
+            positions.append(found)
+            spellings[found].append(value)
+        elif folded(value) in ("", *NOT_AVAILABLE):
             positions.append(np.nan)
-            continue
-        if found is None and not allow_unseen:
-            row = distinct.first_row(index)
+        elif allow_unseen:
+            positions.append(len(levels))
+            unseen.append(value)
+        else:
+            position = distinct.first_position(index)
             raise TableError(
-                f"Column '{name}' has {quoted(value)} in row {row}, which is not among its levels: "
-                f"{listed(list(levels))}.",
+                f"Column '{name}' has {quoted(value)} in {rows.describe(position)}, which is not among its "
+                f"levels: {listed(list(levels))}.",
                 code="unknown_level",
-                row=row,
+                row=rows.number(position),
                 column=name,
             )
-        positions.append(len(levels) if found is None else found)
-        spellings[int(positions[-1])].append(value)
-    _warn_of_spellings(name, spellings[:-1])
-    if spellings[-1]:
+    _warn_of_spellings(name, spellings)
+    if unseen:
         warn(
             "unseen_level",
-            f"Column '{name}' has {listed(spellings[-1])}, which the first table did not. Such a value "
-            "matches no level, and sets no indicator.",
+            f"Column '{name}' has {listed(unseen)}, which the first table did not. Such a value matches no "
+            "level, and sets no indicator.",
         )
     return distinct.mapped(positions)

@@ -1,86 +1,74 @@
 """From a raw table's cells to numbers, wherever a column holds them."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agrupa.context import warn
-from agrupa.errors import TableError, quoted
-from agrupa.kernels.jit import Vector
+from agrupa.kernels.jit import Indices, Vector
 from agrupa.parallel import parallel_map
-from agrupa.tables.arrow_input import as_floats
 from agrupa.tables.number_text import Digits, find_digits, to_numbers
-from agrupa.tables.raw import Cells, RawTable
+from agrupa.tables.raw import Cells, RawTable, is_text
 
-_NO_ROWS = np.zeros(0, np.int64)
+# Rough nanoseconds to look for a number in one cell of text.
+_WORK_PER_CELL = 30
+# A column of fractions nearly always shows one this early, which spares a pass over the rest.
+_FIRST_LOOK = 16
 
 
 class Parsed(NamedTuple):
-    """A column. `numbers` is None unless it is mostly numbers; `stray` lists the rows that are not.
-
-    `doubtful` is a row whose decimal mark nothing settles.
-    """
+    """A column, with its cells read as numbers if it mostly holds them."""
 
     name: str
     cells: Cells
+    # One for each cell, with NaN for a missing or stray one. None for a column of anything else.
     numbers: Vector | None = None
-    stray: Any = _NO_ROWS
+    # The positions of the cells among numbers that are not numbers.
+    stray: Indices = np.zeros(0, np.int64)
+    # The position of a cell whose decimal mark nothing settles.
     doubtful: int | None = None
+    # The currency or unit that was removed.
     affix: str = ""
 
     @property
     def is_text(self) -> bool:
+        """Whether the cells are strings, even if they spell numbers."""
         return is_text(self.cells)
 
     @property
+    def is_clean(self) -> bool:
+        """Whether every cell is, beyond doubt, a number or missing."""
+        return self.numbers is not None and not len(self.stray) and self.doubtful is None
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether every cell is missing."""
+        if self.numbers is None or len(self.stray):
+            return False
+        # The first cell nearly always settles it.
+        if len(self.numbers) and not math.isnan(self.numbers[0]):
+            return False
+        return bool(np.isnan(self.numbers).all())
+
+    @property
     def is_whole(self) -> bool:
+        """Whether it holds numbers, and none has a fraction."""
         if self.numbers is None:
             return False
-        return all(
-            np.array_equal(part, np.rint(part), equal_nan=True) for part in (self.numbers[:16], self.numbers)
-        )
+        parts = (self.numbers[:_FIRST_LOOK], self.numbers)
+        return all(np.array_equal(part, np.rint(part), equal_nan=True) for part in parts)
 
     @property
     def has_leading_zeros(self) -> bool:
-        """As postcodes have."""
+        """Whether it holds whole numbers such as 007, as postcodes do."""
         if not self.is_text or not self.is_whole:
             return False
         zeroed = self.cells.filter(pc.starts_with(self.cells, "0"))
         return bool(pc.any(pc.match_substring_regex(zeroed, r"^0\d{2,}$")).as_py())
-
-    def checked_numbers(self) -> Vector:
-        """The numbers, if every cell is one or is missing."""
-        if self.doubtful is not None:
-            raise TableError(
-                f"Column '{self.name}' has {quoted(self.cells[self.doubtful])} in row {self.doubtful}, and "
-                "nothing shows whether that mark separates decimals or thousands. Set `decimal` to '.' or ','.",
-                code="ambiguous_number",
-                row=self.doubtful,
-                column=self.name,
-                option="decimal",
-            )
-        if self.numbers is None or len(self.stray):
-            row = int(self.stray[0]) if len(self.stray) else 0
-            raise TableError(
-                f"Column '{self.name}' is numeric, but row {row} has {quoted(self.cells[row])}. Correct or "
-                f"empty the cell; or, if the row holds units or notes, set `skip_rows` to [{row}]; "
-                + "or, if it is the real header, set `title_rows`; " * (row == 0)
-                + "or declare the column nominal in `columns`.",
-                code="not_a_number",
-                row=row,
-                column=self.name,
-            )
-        if self.affix:
-            warn("unit_removed", f"Column '{self.name}' was read as numbers, without its '{self.affix}'.")
-        return self.numbers
-
-
-def is_text(cells: Cells) -> bool:
-    return not isinstance(cells, np.ndarray) and pa.types.is_string(cells.type)
 
 
 def _decimal_mark(digits: Digits, elsewhere: Counter[str], delimiter: str | None) -> str | None:
@@ -95,27 +83,36 @@ def _decimal_mark(digits: Digits, elsewhere: Counter[str], delimiter: str | None
     return usual if usual in digits.texts[digits.doubtful].as_py() else None
 
 
+def _digits_by_place(raw: RawTable, names: list[str], numeric: Collection[str]) -> dict[int, Digits]:
+    """The text columns that hold numbers."""
+    places = [place for place, cells in enumerate(raw.columns) if is_text(cells)]
+    if not places:
+        return {}
+
+    def find(place: int) -> Digits | None:
+        return find_digits(raw.columns[place], insist=names[place] in numeric)
+
+    found = parallel_map(find, places, _WORK_PER_CELL * len(places) * len(raw))
+    return {place: digits for place, digits in zip(places, found, strict=True) if digits}
+
+
 def parse_columns(
     raw: RawTable, names: list[str], decimal: str | None, numeric: Collection[str] = ()
 ) -> list[Parsed]:
-    """Columns named in `numeric` are read as numbers however many words they hold."""
-    texts = [place for place, cells in enumerate(raw.columns) if is_text(cells)]
-    work = 30 * len(texts) * len(raw)
-    found = (
-        parallel_map(lambda place: find_digits(raw.columns[place], names[place] in numeric), texts, work)
-        if texts
-        else []
-    )
-    digits_at = {place: digits for place, digits in zip(texts, found, strict=True) if digits}
+    """Each column, parsed. Those named in `numeric` are read as numbers however many words they hold."""
+    digits_at = _digits_by_place(raw, names, numeric)
     marks = sum((digits.marks for digits in digits_at.values()), Counter(raw.proven_decimal or ""))
     parsed = []
     for place, (name, cells) in enumerate(zip(names, raw.columns, strict=True)):
-        if isinstance(cells, np.ndarray) or pa.types.is_integer(cells.type):
-            parsed.append(Parsed(name, cells, as_floats(cells)))
+        if isinstance(cells, np.ndarray):
+            parsed.append(Parsed(name, cells, cells))
+        elif pa.types.is_integer(cells.type):
+            parsed.append(Parsed(name, cells, cells.to_numpy(zero_copy_only=False).astype(float)))
         elif digits := digits_at.get(place):
             mark = decimal or _decimal_mark(digits, marks, raw.delimiter)
+            numbers, stray = to_numbers(digits, mark or ".")
             doubtful = None if mark else digits.doubtful
-            parsed.append(Parsed(name, cells, *to_numbers(digits, mark or "."), doubtful, digits.affix))
+            parsed.append(Parsed(name, cells, numbers, stray, doubtful, digits.affix))
         else:
             parsed.append(Parsed(name, cells))
     return parsed

@@ -1,62 +1,92 @@
 """One column's type: as declared, or inferred from its name and cells."""
 
-import re
-from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from agrupa.context import warn
-from agrupa.errors import OptionError, TableError, listed
+from agrupa.errors import OptionError, TableError, listed, quoted
+from agrupa.kernels.jit import Vector
 from agrupa.schemas.table import ColumnSpec
 from agrupa.tables import categories
 from agrupa.tables.cells import Parsed
 from agrupa.tables.dates import days_since_1970, holds_dates
-from agrupa.tables.number_text import blank_to_null
-from agrupa.tables.raw import as_text
-from agrupa.tables.table import Column
+from agrupa.tables.ids import could_be_id
+from agrupa.tables.raw import EXACT_INTEGERS
+from agrupa.tables.rows import Rows
+from agrupa.tables.skipping import skip_advice
+from agrupa.tables.table import Column, Level
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|identifier|cpf|cnpj)([\W_]|$))|[a-z0-9](ID|Id)$|^(ID|[Ii]d)[A-Z][a-z]"
-    r"|(?i:^(cust|customer|client|user|row|order|product|item|patient|subject|student|employee|case|store|"
-    r"member|account|person|sample|record|respondent|kunden)id$|^unnamed: \d+$|^__index_level_\d+__$)"
-)
-# These can also name a quantity, so the values must be all different too.
-_MAYBE_ID_NAME = re.compile(
-    r"(?i)^(#|n[º°]|index|idx|row|rownames|obs|case|key|c[oó]d(igo|e)?|matr[ií]cula)\.?$"
-    r"|(^|[\W_])(no|nr|number|key|code)\.?$|(nummer|nr\.?)$|^c[oó]d(igo)?[\W_]"
-)
+_TWO_VALUED = ("binary", "asymmetric")
 
 
-@lru_cache(maxsize=4096)
-def _name_suggests_id(name: str) -> tuple[bool, bool]:
-    return bool(_ID_NAME.search(name)), bool(_MAYBE_ID_NAME.search(name))
+class Origin(NamedTuple):
+    """What an error needs to know of a column's table: its rows, and which options could mend it."""
+
+    rows: Rows
+    takes_skip_rows: bool = True
+    takes_title_rows: bool = False
+    takes_types: bool = True
 
 
-def _mostly_different(parsed: Parsed) -> bool:
-    texts = blank_to_null(parsed.cells).drop_null()
-    count, distinct = len(texts), len(pc.unique(pc.utf8_lower(texts)))
-    return bool(distinct >= count * (1 if count < 8 else 0.8 if count < 20 else 0.51))
+def _on_its_own(parsed: Parsed) -> Origin:
+    """For cells that are not a table's rows, such as the distinct values of a source's column."""
+    return Origin(Rows(len(parsed.cells)), takes_skip_rows=False)
 
 
-def _is_id_number(parsed: Parsed, unnamed: bool) -> bool:
-    surely, maybe = _name_suggests_id(parsed.name)
-    if not (surely or maybe or unnamed) or not parsed.is_whole:
-        return False
-    return surely or unnamed or len(np.unique(np.asarray(parsed.numbers))) == len(parsed.cells)
+def _not_a_number(parsed: Parsed, origin: Origin) -> TableError:
+    rows = origin.rows
+    position = int(parsed.stray[0]) if len(parsed.stray) else 0
+    ways_out = ["Correct or empty the cell"]
+    # Skipping is no way out if it would leave no row.
+    if origin.takes_skip_rows and 0 < len(parsed.stray) < len(rows):
+        ways_out.append(f"or, if the row holds units or notes, {skip_advice(rows, position)}")
+    if origin.takes_title_rows and position == 0:
+        ways_out.append("or, if it is the real header, set `title_rows`")
+    if origin.takes_types:
+        ways_out.append("or declare the column nominal in `columns`")
+    return TableError(
+        f"Column '{parsed.name}' is numeric, but {rows.describe(position)} has "
+        f"{quoted(parsed.cells[position])}. {'; '.join(ways_out)}.",
+        code="not_a_number",
+        row=rows.number(position),
+        column=parsed.name,
+    )
 
 
-def _carried(parsed: Parsed, kind: str, role: str = "describe") -> Column:
+def _checked_numbers(parsed: Parsed, origin: Origin) -> Vector:
+    """The numbers, if every cell is one or is missing."""
+    if parsed.doubtful is not None:
+        raise TableError(
+            f"Column '{parsed.name}' has {quoted(parsed.cells[parsed.doubtful])} in "
+            f"{origin.rows.describe(parsed.doubtful)}, and nothing shows whether that mark separates decimals "
+            "or thousands. Set `decimal` to '.' or ','.",
+            code="ambiguous_number",
+            row=origin.rows.number(parsed.doubtful),
+            column=parsed.name,
+            option="decimal",
+        )
+    if parsed.numbers is None or len(parsed.stray):
+        raise _not_a_number(parsed, origin)
+    if parsed.affix:
+        warn("unit_removed", f"Column '{parsed.name}' was read as numbers, without its '{parsed.affix}'.")
+    return parsed.numbers
+
+
+def carried(parsed: Parsed, kind: str, role: str = "describe") -> Column:
+    """A column that is listed in the response, but has no values to analyse."""
     return Column(parsed.name, kind, role, np.broadcast_to(np.nan, len(parsed.cells)))
 
 
 def _distinct(parsed: Parsed) -> categories.Distinct:
-    exact = parsed.numbers is None or len(parsed.stray) or parsed.doubtful is not None or parsed.affix
-    if exact or not parsed.is_text or parsed.has_leading_zeros or (np.abs(parsed.numbers) >= 2**53).any():  # type: ignore[arg-type]
+    """Text that spells plain numbers is compared by value, so that 1 and 1.0 are one level."""
+    numbers = parsed.numbers
+    if numbers is None or not parsed.is_text or not parsed.is_clean:
         return categories.distinct_values(parsed.cells)
-    return categories.distinct_values(parsed.numbers)
+    if parsed.affix or parsed.has_leading_zeros or (np.abs(numbers) >= EXACT_INTEGERS).any():
+        return categories.distinct_values(parsed.cells)
+    return categories.distinct_values(numbers)
 
 
 def _nominal_or_binary(parsed: Parsed) -> Column:
@@ -66,53 +96,55 @@ def _nominal_or_binary(parsed: Parsed) -> Column:
     return Column(parsed.name, "nominal", "feature", values, levels)
 
 
-def _is_yes_or_no(parsed: Parsed) -> bool:
-    first = parsed.cells.drop_null()[:4].to_pylist()
-    return all(categories.truth(value) is not None for value in first)
+def _from_numbers(parsed: Parsed, wanted: bool | None, origin: Origin) -> Column:
+    if wanted is False and not parsed.is_clean:
+        return carried(parsed, "text")
+    # A column of 0 and 1 may have a "yes" here and there.
+    if len(parsed.stray) and categories.starts_with_yes_or_no(parsed.cells):
+        column = _nominal_or_binary(parsed)
+        if column.type == "binary":
+            return column
+    return Column(parsed.name, "numeric", "feature", _checked_numbers(parsed, origin))
 
 
-def inferred(parsed: Parsed, unnamed: bool, wanted: bool | None) -> Column:
-    """`wanted` says whether `features` names it, if given. Role `id` marks a candidate for the id."""
-    name, cells, numbers = parsed.name, parsed.cells, parsed.numbers
-    if (
-        numbers is not None
-        and np.isnan(numbers[0])
-        and not len(parsed.stray)
-        and not wanted
-        and np.isnan(numbers).all()
-    ):
+def by_content(parsed: Parsed, wanted: bool | None, origin: Origin) -> Column:
+    """A column that is no id, with the type that its cells suggest.
+
+    `wanted` says whether `features` names it, and is None if that option was not given.
+    """
+    name = parsed.name
+    if not wanted and parsed.is_empty:
         warn("empty_column", f"Column '{name}' is empty, and was left out.")
-        return _carried(parsed, "text")
-    if numbers is not None and not parsed.has_leading_zeros:
-        if not wanted and _is_id_number(parsed, unnamed):
-            return _carried(parsed, "text", "id")
-        if wanted is False and (len(parsed.stray) or parsed.doubtful is not None):
-            return _carried(parsed, "text")
-        if not (
-            len(parsed.stray)
-            and parsed.is_text
-            and _is_yes_or_no(parsed)
-            and _nominal_or_binary(parsed).type == "binary"
-        ):
-            return Column(name, "numeric", "feature", parsed.checked_numbers())
-    elif holds_dates(cells):
-        return (
-            Column(name, "numeric", "feature", days_since_1970(name, cells))
-            if wanted
-            else _carried(parsed, "date")
-        )
-    elif (
-        parsed.is_text
-        and not wanted
-        and (_name_suggests_id(name)[0] or (_mostly_different(parsed) and not _is_yes_or_no(parsed)))
-    ):
-        return _carried(parsed, "text", "id")
-    elif numbers is not None:
+        return carried(parsed, "text")
+    if parsed.numbers is not None and not parsed.has_leading_zeros:
+        return _from_numbers(parsed, wanted, origin)
+    if holds_dates(parsed.cells):
+        if wanted:
+            return Column(name, "numeric", "feature", days_since_1970(name, parsed.cells))
+        return carried(parsed, "date")
+    if parsed.numbers is not None:
         warn("read_as_categories", f"Column '{name}' has leading zeros, so it was read as categories.")
     return _nominal_or_binary(parsed)
 
 
-def _two_valued(parsed: Parsed, kind: str) -> tuple[Any, Any]:
+def inferred(parsed: Parsed, unnamed: bool, wanted: bool | None) -> Column:
+    """As `by_content`, for a column outside any table. One that could be an id gets that role."""
+    if not wanted and could_be_id(parsed, unnamed):
+        return carried(parsed, "text", "id")
+    return by_content(parsed, wanted, _on_its_own(parsed))
+
+
+def _declared_numbers(parsed: Parsed, origin: Origin) -> Vector:
+    cells = parsed.cells
+    if holds_dates(cells):
+        return days_since_1970(parsed.name, cells)
+    if not isinstance(cells, np.ndarray) and pa.types.is_boolean(cells.type):
+        return np.asarray(cells.cast(pa.float64()))
+    return _checked_numbers(parsed, origin)
+
+
+def _found_pair(parsed: Parsed, kind: str) -> tuple[Vector, list[Level]]:
+    """The values and levels of a two-valued column whose levels were not declared."""
     values, levels = categories.found_levels(parsed.name, _distinct(parsed))
     if pair := categories.as_absent_or_present(values, levels):
         return pair
@@ -130,33 +162,13 @@ def _two_valued(parsed: Parsed, kind: str) -> tuple[Any, Any]:
     return values, levels
 
 
-def declared(parsed: Parsed, spec: ColumnSpec, allow_unseen: bool = False) -> Column:
-    name, kind = parsed.name, spec.type or "nominal"
-    two_valued = kind in ("binary", "asymmetric")
-    if spec.levels is not None and (
-        kind == "numeric" or (two_valued and len(spec.levels) != 2 and not allow_unseen)
-    ):
-        need = "no `levels`" if kind == "numeric" else "two `levels`: [absent, present]"
-        raise OptionError(f"Column '{name}' is {kind}, so it takes {need}.", column=name, option="columns")
-    if kind == "numeric":
-        if holds_dates(parsed.cells):
-            return Column(name, kind, "feature", days_since_1970(name, parsed.cells))
-        if not isinstance(parsed.cells, np.ndarray) and pa.types.is_boolean(parsed.cells.type):
-            return Column(
-                name, kind, "feature", parsed.cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-            )
-        return Column(name, kind, "feature", parsed.checked_numbers())
-    if spec.levels is not None:
-        are_words = any(isinstance(level, str) for level in spec.levels)
-        distinct = categories.distinct_values(parsed.cells) if are_words else _distinct(parsed)
-        values = categories.match_levels(
-            name, distinct, spec.levels, two_valued, allow_unseen and kind == "nominal"
-        )
-        return Column(name, kind, "feature", values, spec.levels)
-    if two_valued:
-        return Column(name, kind, "feature", *_two_valued(parsed, kind))
+def _with_found_levels(parsed: Parsed, kind: str) -> Column:
+    name = parsed.name
+    if kind in _TWO_VALUED:
+        return Column(name, kind, "feature", *_found_pair(parsed, kind))
     values, levels = categories.found_levels(name, _distinct(parsed))
-    if kind == "ordinal" and parsed.is_text and (parsed.numbers is None or len(parsed.stray)):
+    has_words = parsed.is_text and (parsed.numbers is None or len(parsed.stray) > 0)
+    if kind == "ordinal" and has_words:
         raise OptionError(
             f"Column '{name}' is ordinal, so give its `levels` from low to high. It has {listed(levels)}.",
             column=name,
@@ -165,20 +177,32 @@ def declared(parsed: Parsed, spec: ColumnSpec, allow_unseen: bool = False) -> Co
     return Column(name, kind, "feature", values, levels)
 
 
-def row_names(parsed: Parsed) -> Any:
-    """An id column as an integer array or a list. Text stays as it was typed, unless it is plain integers."""
-    cells = parsed.cells
-    if isinstance(cells, np.ndarray):
-        if (np.abs(cells) < 2**53).all() and parsed.is_whole:
-            return cells.astype(np.int64)
-        return [None if value != value else as_text(value) for value in cells.tolist()]
-    if not pa.types.is_integer(cells.type):
-        cells = blank_to_null(cells.cast(pa.string()))
-        if (
-            cells.null_count
-            or not parsed.is_whole
-            or not pc.all(pc.match_substring_regex(cells, r"^(0|[1-9]\d{0,14})$")).as_py()
-        ):
-            return cells.to_pylist()
-        cells = cells.cast(pa.int64())
-    return cells.to_pylist() if cells.null_count else cells.to_numpy().copy()
+def _wrong_levels(name: str, kind: str, need: str) -> OptionError:
+    return OptionError(f"Column '{name}' is {kind}, so it takes {need}.", column=name, option="columns")
+
+
+def declared(
+    parsed: Parsed, spec: ColumnSpec, allow_unseen: bool = False, origin: Origin | None = None
+) -> Column:
+    """A feature of the type and levels in `spec`.
+
+    `allow_unseen` is for levels that an earlier table gave: a nominal column may then hold others too.
+    """
+    name = parsed.name
+    kind = spec.type or "nominal"
+    origin = origin or _on_its_own(parsed)
+    if kind == "numeric":
+        if spec.levels is not None:
+            raise _wrong_levels(name, kind, "no `levels`")
+        return Column(name, kind, "feature", _declared_numbers(parsed, origin))
+    if spec.levels is None:
+        return _with_found_levels(parsed, kind)
+    two_valued = kind in _TWO_VALUED
+    if two_valued and len(spec.levels) != 2 and not allow_unseen:
+        raise _wrong_levels(name, kind, "two `levels`: [absent, present]")
+    are_words = any(isinstance(level, str) for level in spec.levels)
+    distinct = categories.distinct_values(parsed.cells) if are_words else _distinct(parsed)
+    values = categories.match_levels(
+        name, distinct, spec.levels, origin.rows, two_valued, allow_unseen and kind == "nominal"
+    )
+    return Column(name, kind, "feature", values, spec.levels)

@@ -1,188 +1,224 @@
 """CSV and TSV files. Cells are read as text, so that no sniffer turns one odd cell into categories."""
 
 import csv
-import io
 import re
-from collections import Counter
 from dataclasses import replace
-from itertools import islice, zip_longest
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
-from bs4 import UnicodeDammit
 
 from agrupa import context
 from agrupa.context import Cost
-from agrupa.errors import OptionError, TableError, UnreadableError
+from agrupa.errors import TableError, UnreadableError
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.arrow_input import from_arrow
-from agrupa.tables.cells import is_text
-from agrupa.tables.grid import HEAD_ROWS, Row, filled, find_layout, trimmed
+from agrupa.tables import csv_text
+from agrupa.tables.arrow_input import cells_from_arrow
+from agrupa.tables.grid import Lines, Row, filled, find_layout, trimmed
 from agrupa.tables.number_text import looks_numeric
-from agrupa.tables.raw import RawTable, check_width
+from agrupa.tables.raw import RawTable, check_width, is_text
+from agrupa.tables.rows import Rows
 
-_HEAD_CHARACTERS = 2**21
-_LARGE_TEXT = 2**16
 _EXCEL_HINT = re.compile(r'"?sep=([\t!#-~])"?[^\w\r\n]*\r?\n', re.IGNORECASE)
+# Above this many characters, it pays to convert decimals while reading.
+_LARGE_TEXT = 2**16
+# The rows that show which columns hold decimals. A wrong guess only costs a second reading.
+_DECIMAL_ROWS = 20
+# What each of Arrow's threads parses at a time. No row may be longer.
+_BLOCK_BYTES = 2**21
+# The bytes and nanoseconds that Python's reader takes for each character, and for each cell of an empty row.
+_IRREGULAR_COST = 40
+_PADDING_COST = 16
 
 
-def _decode(data: Any, encoding: str | None) -> str:
-    if encoding is None and len(data):
-        return UnicodeDammit(bytes(data), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    try:
-        return str(data, encoding or "utf-8").encode().decode("utf-8-sig")
-    except (LookupError, ValueError):
-        raise OptionError(
-            f"The file cannot be read with the `encoding` '{encoding}'.", option="encoding"
-        ) from None
+class _Body(NamedTuple):
+    """The file from its first row on, which is at `first_line`. The table has `width` columns."""
+
+    text: str
+    first_line: int
+    delimiter: str
+    width: int
 
 
-def _head(text: str, delimiter: str) -> tuple[list[Row], list[int]]:
-    """The first rows that are not empty, and the place in the text where each begins."""
-    lines = io.StringIO(text[:_HEAD_CHARACTERS], newline="")
-    rows: list[Row] = []
-    starts, start = [], 0
-    try:
-        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-            if any(map(str.strip, row)):
-                rows.append(row)
-                starts.append(start)
-            start = lines.tell()
-            if len(rows) == HEAD_ROWS or (start > 2**16 and len(rows) >= 10):
-                break
-    except csv.Error:
-        return [], []
-    return rows, starts
+class _Decimals(NamedTuple):
+    """A decimal mark, and the places of the columns to convert with it while reading."""
+
+    mark: str | None = None
+    places: tuple[int, ...] = ()
 
 
-def _choose_delimiter(text: str, decimal: str | None) -> str:
-    """The one that splits most rows alike. Commas come last, since they may be decimal marks."""
-    shares, heads = {}, {}
-    for delimiter in "\t;|,":
-        heads[delimiter] = rows = _head(text, delimiter)[0] if delimiter in text[: 2**16] else []
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        shares[delimiter] = widths.total() / max(len(rows), 1)
-    best = max(shares, key=lambda mark: shares[mark] * (0.55 if mark == "," else 1))
-    lines = [
-        line.strip() for line in islice(io.StringIO(text[: 2**16], newline=None), HEAD_ROWS) if line.strip()
-    ]
-    if not shares[best]:
-        spaced = [line.split() for line in lines[1:]]
-        is_aligned = len(set(map(len, spaced))) == 1 and sum(map(looks_numeric, spaced[0])) > 1
-        return " " if is_aligned and not looks_numeric(lines[1]) else ","
-    # One named column of numbers with decimal commas.
-    if best == "," and all(map(looks_numeric, lines[1:])):
-        if decimal == "," or ("," not in lines[0] and any(len(row) == 1 for row in heads[","][1:])):
-            return ";"
-        if "," not in lines[0]:
-            raise TableError(
-                "The file could be one column with decimal commas, or two under a title. Set `decimal` to ',' "
-                "or `delimiter` to ','.",
-                code="ambiguous_number",
-                option="decimal",
-            )
-    return best
-
-
-def _decimal_columns(rows: list[Row], decimal: str | None) -> tuple[str | None, list[int]]:
+def _find_decimals(rows: list[Row], decimal: str | None) -> _Decimals:
     """A decimal mark that the first rows prove, and the columns that hold only plain decimals there."""
+    columns = list(zip(*rows[:_DECIMAL_ROWS], strict=False))
     for mark in decimal or ".,":
-        plain, proof = re.compile(rf"(-?\d+([{mark}]\d+)?)?"), re.compile(rf"[{mark}](\d\d?|\d{{4,}})$")
-        columns = enumerate(zip(*rows[:20], strict=False))
-        if places := [
-            i for i, cells in columns if all(map(plain.fullmatch, cells)) and any(map(proof.search, cells))
-        ]:
-            return mark, places
-    return None, []
+        plain = re.compile(rf"(-?\d+([{mark}]\d+)?)?")
+        # Three digits after the mark could be thousands.
+        proof = re.compile(rf"[{mark}](\d\d?|\d{{4,}})$")
+        places = tuple(
+            place
+            for place, cells in enumerate(columns)
+            if all(map(plain.fullmatch, cells)) and any(map(proof.search, cells))
+        )
+        if places:
+            return _Decimals(mark, places)
+    return _Decimals()
 
 
-def _read_regular(
-    text: bytes, delimiter: str, width: int, mark: str | None, decimals: list[int]
-) -> list[Any] | None:
-    """Converting `decimals` while reading is much faster, but must be given up if any cell is odd."""
-    types = {str(place): pa.string() for place in range(width)} | {
-        str(place): pa.float64() for place in decimals
-    }
+def _read_with_arrow(data: bytes, delimiter: str, cell_count: int, decimals: _Decimals) -> list[Any] | None:
+    """The columns, or None unless every row has `cell_count` cells."""
+    types = {str(place): pa.string() for place in range(cell_count)}
+    types.update({str(place): pa.float64() for place in decimals.places})
     try:
         table = arrow_csv.read_csv(
-            pa.py_buffer(text),
+            pa.py_buffer(data),
             arrow_csv.ReadOptions(
-                column_names=list(types), use_threads=context.current().threads() > 1, block_size=2**21
+                column_names=list(types), use_threads=context.current().threads() > 1, block_size=_BLOCK_BYTES
             ),
-            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in text),
+            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in data),
             arrow_csv.ConvertOptions(
                 column_types=types,
                 null_values=[""],
                 strings_can_be_null=True,
                 check_utf8=False,
-                decimal_point=mark or ".",
+                decimal_point=decimals.mark or ".",
             ),
         )
     except pa.ArrowInvalid:
-        return _read_regular(text, delimiter, width, None, []) if decimals else None
-    return from_arrow(table).columns
+        if decimals.places:
+            # The fault may be one odd cell among the decimals.
+            return _read_with_arrow(data, delimiter, cell_count, _Decimals())
+        return None
+    return list(table.columns)
 
 
-def _read_irregular(text: str, delimiter: str, width: int) -> list[Any]:
+def _read_regular(body: _Body, cell_count: int, decimals: _Decimals) -> tuple[list[Any], Lines] | None:
+    """The fast reader, for rows that all have `cell_count` cells. None leaves the file to the other."""
+    text = body.text
+    if body.delimiter == " ":
+        return None
+    if '"' in text and (text.count('"') % 2 or f'{body.delimiter} "' in text[: csv_text.SAMPLE_CHARACTERS]):
+        return None
+    data = text.encode()
+    columns = _read_with_arrow(data, body.delimiter, cell_count, decimals)
+    if columns is None:
+        return None
+    if any(not is_text(cells) or cells.null_count < len(cells) for cells in columns[body.width :]):
+        return None
+    # With one column, Arrow takes a line of spaces for a row.
+    if cell_count == 1 and is_text(columns[0]) and pc.any(pc.utf8_is_space(columns[0])).as_py():
+        return None
+    return columns, Lines(body.first_line, csv_text.find_blank_lines(data, body.delimiter))
+
+
+def _is_ragged(cells: Row, width: int) -> bool:
+    if len(cells) >= width:
+        return bool(filled(cells[width:]))
+    # Lone text may be a note.
+    return len(cells) > 1 or looks_numeric(cells[0])
+
+
+def _read_irregular(body: _Body) -> tuple[list[Any], Lines]:
     """For rows of uneven length, and spaces before quotes, which Arrow's reader does not take."""
-    context.hold(Cost(40 * len(text), 40 * len(text), "Give every row the same number of cells."))
+    text, first_line, delimiter, width = body
+    advice = "Give every row the same number of cells."
+    context.hold(Cost(_IRREGULAR_COST * len(text), _IRREGULAR_COST * len(text), advice))
     rows: list[Row] = []
+    blanks: list[int] = []
+
+    def lines() -> Lines:
+        return Lines(first_line, np.array(blanks, np.int64))
+
+    def next_row() -> str:
+        return Rows(len(rows) + 1, line_of=lines()).describe(len(rows))
+
     try:
-        for row in csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict='" ' not in text
-        ):
-            if not any(map(str.strip, row)):
-                continue
-            if filled(row[width:]) or (len(row) < width and (len(row) > 1 or looks_numeric(row[0]))):
+        # The strict reader would refuse a space after a closing quote.
+        for _, cells in csv_text.split_lines(text, delimiter, strict='" ' not in text):
+            if not cells:
+                blanks.append(len(rows))
+            elif not any(map(str.strip, cells)):
+                rows.append(())
+            elif len(cells) != width and _is_ragged(cells, width):
                 raise TableError(
-                    f"Row {len(rows)} has {len(row)} cells, but the table has {width} columns. Quote any cell "
+                    f"The table has {width} columns, but {next_row()} has {len(cells)} cells. Quote any cell "
                     f"that holds {delimiter!r}, or set `delimiter`.",
                     row=len(rows),
                 )
-            rows.append(row[:width])
+            else:
+                rows.append(cells[:width])
     except csv.Error as error:
         raise UnreadableError(
-            f"The CSV file is broken at row {len(rows)}: {error}. Check its quotes.", row=len(rows)
+            f"The CSV file is broken at {next_row()}: {error}. Check its quotes.", row=len(rows)
         ) from None
+    while rows and not rows[-1]:
+        rows.pop()
+    padding = _PADDING_COST * width * rows.count(())
+    context.hold(Cost(padding, padding, "Remove the empty rows."))
     columns = zip_longest(*rows, fillvalue="")
-    return [pa.array([cell or None for cell in cells], pa.string()) for cells in columns]
+    return [pa.array([cell or None for cell in cells], pa.string()) for cells in columns], lines()
 
 
-def read_csv(data: Any, options: ReadingOptions) -> RawTable:
-    text = _decode(data, options.encoding)
+def _used_width(row: Row) -> int:
+    """The number of cells up to the last that is filled. Any later ones come from trailing delimiters."""
+    return max(place + 1 for place, cell in enumerate(row) if cell.strip())
+
+
+def _lacks_index_header(names: list[str], rows: list[Row]) -> bool:
+    width = len(names) + 1
+    return all(len(row) == width for row in rows) and max(map(_used_width, rows)) == width
+
+
+def _table_width(top_row: Row, rows: list[Row]) -> int:
+    """That of the header or first row, whose empty cells at the end count only if a row below fills them."""
+    widest = max(map(_used_width, rows))
+    return max(_used_width(top_row), min(len(top_row), widest))
+
+
+def _text_and_delimiter(data: Any, options: ReadingOptions) -> tuple[str, str]:
+    text = csv_text.decode(data, options.encoding)
     if "\0" in text:
         raise UnreadableError("The body is not CSV text. Check its Content-Type, or set `encoding`.")
-    hint = _EXCEL_HINT.match(text)
-    text = text[hint.end() :] if hint else text
-    delimiter = options.delimiter or (hint[1] if hint else _choose_delimiter(text, options.decimal))
-    delimiter = "\t" if len(delimiter) > 1 else delimiter
-    head, starts = _head(text, delimiter)
-    check_width(max(map(len, head), default=0))
-    names, first = find_layout(head, options.header, options.title_rows)
+    delimiter = options.delimiter
+    if delimiter in ("tab", r"\t"):
+        delimiter = "\t"
+    if hint := _EXCEL_HINT.match(text):
+        return text[hint.end() :], delimiter or hint[1]
+    return text, delimiter or csv_text.choose_delimiter(text, options.decimal)
+
+
+def read_csv(data: Any, options: ReadingOptions, keep_text: bool = False) -> RawTable:
+    """The table in a CSV file. Large columns of plain decimals come as numbers, unless `keep_text` is set."""
+    text, delimiter = _text_and_delimiter(data, options)
+    head = csv_text.read_head(text, delimiter)
+    head_rows = [row.cells for row in head]
+    check_width(max(map(len, head_rows), default=0))
+    names, first = find_layout(head_rows, options.header, options.title_rows)
     if first == len(head):
         raise TableError(
             "The file has a header but no rows. If that is data, set `header` to false.", option="header"
         )
-    rows = head[first:]
-    # Cells that are empty at the end of every row come from a trailing delimiter.
-    used = [
-        max(place + 1 for place, cell in enumerate(row) if cell.strip()) for row in (names or rows[0], *rows)
-    ]
-    text = text[starts[first] :]
+    rows = head_rows[first:]
     # R writes no header over its row names, which it quotes.
-    if names and text.startswith('"') and {len(row) for row in rows} == {len(names) + 1} == {max(used)}:
-        names, used[0] = ["", *names], used[0] + 1
-    width = max(used[0], min(len(names or rows[0]), max(used)))
-    has_paired_quotes = '"' not in text or (
-        text.count('"') % 2 == 0 and f'{delimiter} "' not in text[: 2**16]
-    )
-    mark, decimals = _decimal_columns(rows, options.decimal) if len(text) > _LARGE_TEXT else (None, [])
-    columns = None
-    if delimiter != " " and has_paired_quotes and used[1] <= width <= len(rows[0]):
-        columns = _read_regular(text.encode(), delimiter, len(rows[0]), mark, decimals)
-    if columns is None or any(
-        not is_text(cells) or cells.null_count < len(cells) for cells in columns[width:]
-    ):
-        columns = _read_irregular(text, delimiter, width)
-    return replace(trimmed(names, columns), delimiter=delimiter, proven_decimal=mark)
+    if names and text.startswith('"', head[first].start.offset) and _lacks_index_header(names, rows):
+        names = ["", *names]
+    width = _table_width(names or rows[0], rows)
+
+    # Empty rows count from the header on. With no header, the table starts at its first filled row.
+    start = head[first].start_with_empty if names else head[first].start
+    text = text[start.offset :]
+    body = _Body(text, start.line, delimiter, width)
+    decimals = _Decimals()
+    if len(text) > _LARGE_TEXT and not keep_text:
+        decimals = _find_decimals(rows, options.decimal)
+    regular = None
+    if _used_width(rows[0]) <= width <= len(rows[0]):
+        regular = _read_regular(body, len(rows[0]), decimals)
+    columns, lines = regular or _read_irregular(body)
+
+    # Trimming comes first, while an empty cell still differs from a typed "NaN".
+    raw = trimmed(names, columns, lines)
+    columns = [cells_from_arrow("", column) for column in raw.columns]
+    return replace(raw, columns=columns, delimiter=delimiter, proven_decimal=decimals.mark)

@@ -1,31 +1,52 @@
 """Where the table is in a CSV file or a sheet: below any title, under a header or not, above any notes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from agrupa.context import warn
 from agrupa.errors import TableError, listed, quoted
-from agrupa.tables.cells import is_text
+from agrupa.kernels.jit import Indices
 from agrupa.tables.number_text import NOT_AVAILABLE, looks_numeric
-from agrupa.tables.raw import Cells, RawTable
+from agrupa.tables.raw import Cells, RawTable, find_empty_rows, is_empty, is_text
 
+# The layout is decided from this many rows: far more than any title has.
 HEAD_ROWS = 100
+# The years that may head the columns of a table.
+_YEARS = range(1800, 2101)
+# A longer run of digits is no year, and no column's number.
+_LONGEST_HEADING_NUMBER = 9
+# A name seldom has as many spaces as this, and a sentence seldom fewer.
+_SPACES_IN_PROSE = 3
+
 Row = Sequence[str]
 
 
 class Layout(NamedTuple):
-    """`first` is the place of the first row of data among the rows that are not empty."""
+    """The header, if there is one, and the index of the first row of data among the rows that are not empty."""
 
     names: list[str] | None
     first: int
 
 
+@dataclass(frozen=True)
+class Lines:
+    """Called with a row's place, gives the line that a spreadsheet shows for it, from 1."""
+
+    # The line of the row at place 0.
+    first: int
+    # For each later line that is no row, in order, the place of the row that follows it.
+    blanks: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __call__(self, place: int) -> int:
+        return self.first + place + int(np.searchsorted(self.blanks, place, side="right"))
+
+
 def filled(row: Row) -> list[str]:
+    """The cells that are not blank, stripped."""
     return [cell.strip() for cell in row if cell.strip()]
 
 
@@ -37,29 +58,33 @@ def _is_sentence_above_header(rows: Sequence[Row]) -> bool:
     """A title can be as wide as its table, if that has one column or the title holds the delimiter."""
     if len(rows) < 3 or _has_numbers(rows[1]) or not _has_numbers(rows[2]):
         return False
-    title, names = filled(rows[0]), filled(rows[1])
-    is_wordy = len(" ".join(title).split()) >= 2 * len(title) + 1
-    return (
-        is_wordy
-        and len(names) == len(filled(rows[2]))
-        and all(name.lower() not in NOT_AVAILABLE for name in names)
-    )
+    title, names, data = map(filled, rows)
+    # Column names seldom average more than two words.
+    is_wordy = len(" ".join(title).split()) > 2 * len(title)
+    return is_wordy and len(names) == len(data) and all(name.lower() not in NOT_AVAILABLE for name in names)
+
+
+def _first_filled(row: Row) -> int:
+    return next(place for place, cell in enumerate(row) if cell.strip())
 
 
 def _title_rows(head: Sequence[Row]) -> int:
+    """How many rows stand above the table."""
     counts = [len(filled(row)) for row in head]
     width = max(counts)
-    left = min(next(i for i, cell in enumerate(row) if cell.strip()) for row in head[len(head) // 2 :])
+    first_full_row = head[counts.index(width)]
+    # The table's left edge is taken from the lower half, which no title reaches.
+    left = min(map(_first_filled, head[len(head) // 2 :]))
     for place, row in enumerate(head[:-1]):
-        names_all_but_index = counts[place] == width - 1 and len(row) > left and not row[left].strip()
+        count = counts[place]
         if _is_sentence_above_header(head[place : place + 3]):
             continue
-        if counts[place] == width or names_all_but_index:
+        names_all_but_index = count == width - 1 and len(row) > left and not row[left].strip()
+        if count == width or names_all_but_index:
             return place
-        is_lone_text = counts[place] == 1 and not _has_numbers(row)
-        below = head[counts.index(width)]
-        header_follows = not _has_numbers(below) and (
-            2 * counts[place] <= width or any(map(_has_numbers, head[place + 1 :]))
+        is_lone_text = count == 1 and not _has_numbers(row)
+        header_follows = not _has_numbers(first_full_row) and (
+            2 * count <= width or any(map(_has_numbers, head[place + 1 :]))
         )
         if not (is_lone_text or header_follows):
             return place
@@ -74,31 +99,39 @@ def _ambiguous(row: Row, reason: str) -> TableError:
     )
 
 
+def _steps(numbers: list[str]) -> set[int]:
+    """The differences between neighbours, or none unless all are short whole numbers."""
+    if not all(
+        text.isascii() and text.isdigit() and len(text) <= _LONGEST_HEADING_NUMBER for text in numbers
+    ):
+        return set()
+    return {int(after) - int(before) for before, after in pairwise(numbers)}
+
+
+def _is_mostly_numbers(column: Row) -> bool:
+    return 2 * sum(map(looks_numeric, column)) > len(column)
+
+
 def _is_header(row: Row, below: Sequence[Row]) -> bool:
-    cells = [cell.strip() for cell in row]
-    under = [
-        [other[i].strip() for other in below if i < len(other) and other[i].strip()]
-        for i in range(len(cells))
-    ]
-    numeric = [2 * sum(map(looks_numeric, column)) > len(column) for column in under]
-    numbers = [cell for cell in cells if looks_numeric(cell)]
-    words = [
-        i
-        for i, cell in enumerate(cells)
-        if cell and cell not in numbers and cell.lower() not in NOT_AVAILABLE
-    ]
+    numbers = []
+    # Each word of the row, with the filled cells under it.
+    words: list[tuple[str, list[str]]] = []
+    for place, cell in enumerate(map(str.strip, row)):
+        if looks_numeric(cell):
+            numbers.append(cell)
+        elif cell and cell.lower() not in NOT_AVAILABLE:
+            words.append((cell, filled([other[place] for other in below if place < len(other)])))
     if not numbers:
-        if len(cells) > 1 and words and all(cells[i] in under[i] for i in words):
+        if len(row) > 1 and words and all(word in under for word, under in words):
             raise _ambiguous(row, "its words appear again in their columns")
         return bool(words)
-    if any(numeric[i] for i in words):
+    if any(_is_mostly_numbers(under) for _, under in words):
         return True
-    whole = [int(cell) for cell in numbers if cell.isascii() and cell.isdigit() and len(cell) < 10]
-    steps = {b - a for a, b in pairwise(whole)} if len(whole) == len(numbers) else set()
-    years = bool(steps) and min(steps) > 0 and whole[0] >= 1800 and whole[-1] <= 2100
-    if years and words:
+    steps = _steps(numbers)
+    are_years = bool(steps) and min(steps) > 0 and int(numbers[0]) in _YEARS and int(numbers[-1]) in _YEARS
+    if are_years and words:
         return True
-    if years or steps == {1}:
+    if are_years or steps == {1}:
         raise _ambiguous(row, "it holds years or consecutive whole numbers")
     if words:
         warn("no_header", "The first row has numbers, so it was read as data. If it is not, set `header`.")
@@ -106,7 +139,7 @@ def _is_header(row: Row, below: Sequence[Row]) -> bool:
 
 
 def find_layout(head: Sequence[Row], header: bool | None, title_rows: int | None) -> Layout:
-    """`head` holds the first rows that are not empty."""
+    """The layout, from the first rows that are not empty. `header` and `title_rows` are the caller's options."""
     if not head:
         raise TableError("The file has no rows.", option="data")
     top = _title_rows(head) if title_rows is None else title_rows
@@ -116,37 +149,51 @@ def find_layout(head: Sequence[Row], header: bool | None, title_rows: int | None
         warn(
             "title_skipped", f"{top} row(s) above the table were skipped, from {quoted(filled(head[0])[0])}."
         )
-    if header is False or (header is None and not _is_header(head[top], head[top + 1 :])):
+    if header is None:
+        header = _is_header(head[top], head[top + 1 :])
+    if not header:
         return Layout(None, top)
     return Layout([cell.strip() for cell in head[top]], top + 1)
 
 
-def _is_filled(cells: Cells) -> Cells:
-    if isinstance(cells, np.ndarray):
-        return ~np.isnan(cells)
-    flags = pc.invert(pc.utf8_is_space(cells)).fill_null(False) if is_text(cells) else cells.is_valid()
-    return flags.to_numpy(zero_copy_only=False)
+def _is_note(text: str) -> bool:
+    if looks_numeric(text):
+        return False
+    return ":" in text or text.count(" ") >= _SPACES_IN_PROSE or text.startswith(("*", "#"))
 
 
-def trimmed(names: list[str] | None, columns: list[Cells]) -> RawTable:
-    """Without empty rows, unnamed empty columns, and notes below the table. Empty cells must be null."""
-    headers = [*(names or ()), *[""] * len(columns)]
-    flags = [_is_filled(cells) for cells in columns]
-    used = [place for place, flag in enumerate(flags) if headers[place] or flag.any()]
-    raw = RawTable(names and [headers[i] for i in used], [columns[i] for i in used], None, True)
-    if not used:
-        return replace(raw, columns=[])
-    counts = np.array(flags).sum(axis=0, dtype=np.int32)
-    rows = np.flatnonzero(counts)
-    first = raw.columns[0]
+def _count_notes(columns: list[Cells], filled_rows: Indices) -> int:
+    """How many of the last `filled_rows` are prose alone in the first column. The first row never is."""
+    first, *others = columns
+    if not others or not is_text(first):
+        return 0
     notes = 0
-    # A line of prose alone in the first column, under rows that are fuller.
-    while len(used) > 1 and is_text(first) and notes < len(rows) - 1 and counts[rows[-1 - notes]] == 1:
-        text = first[rows[-1 - notes]].as_py() or ""
-        if looks_numeric(text) or not (":" in text or text.count(" ") > 2 or text[:1] in ("*", "#")):
+    for place in filled_rows[:0:-1]:
+        if not _is_note(first[place].as_py() or ""):
+            break
+        if not len(find_empty_rows([cells[place : place + 1] for cells in others])):
             break
         notes += 1
-    if notes:
+    return notes
+
+
+def trimmed(names: list[str] | None, columns: list[Cells], lines: Lines) -> RawTable:
+    """The table without its unnamed empty columns, and without the empty rows and notes at its end."""
+    headers = [*(names or ()), *[""] * len(columns)]
+    used = [place for place, cells in enumerate(columns) if headers[place] or not is_empty(cells).all()]
+    if not used:
+        return RawTable(names, [])
+    columns = [columns[place] for place in used]
+    empty_rows = find_empty_rows(columns)
+    filled_rows = np.delete(np.arange(len(columns[0])), empty_rows)
+    if notes := _count_notes(columns, filled_rows):
         warn("rows_dropped", f"{notes} line(s) of notes below the table were left out.")
-        rows = rows[:-notes]
-    return raw if len(rows) == len(raw) else raw.take(rows)
+        filled_rows = filled_rows[:-notes]
+    end = int(filled_rows.max(initial=-1)) + 1
+    return RawTable(
+        None if names is None else [headers[place] for place in used],
+        [cells[:end] for cells in columns],
+        empty_rows=empty_rows[empty_rows < end],
+        typed_by_hand=True,
+        line_of=lines,
+    )

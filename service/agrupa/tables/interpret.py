@@ -1,118 +1,33 @@
-"""From a raw table and the caller's options to a Table: names, types and roles."""
+"""From a raw table and the caller's options to a Table.
 
-from collections import Counter
-from collections.abc import Sequence
+The steps: name the columns, leave rows out, parse the rest, find the ids, and only then type the other
+columns, so that an error can name its row by id.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agrupa.context import warn
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
 from agrupa.prepare.coding import Feature
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
-from agrupa.tables import categories
+from agrupa.tables import categories, checks
 from agrupa.tables.cells import Parsed, parse_columns
-from agrupa.tables.column_types import declared, inferred, row_names
+from agrupa.tables.column_types import Origin, by_content, carried, declared
+from agrupa.tables.ids import could_be_id, row_names, sent_row_names
+from agrupa.tables.names import LISTED_COLUMNS, ColumnNames, column_names, declared_names
 from agrupa.tables.raw import Cells, RawTable
 from agrupa.tables.rows import Rows
-from agrupa.tables.table import LARGEST_VALUE, Column, Table
-from agrupa.tables.totals import rows_without_totals
-
-_SMALLEST_SPREAD = 1e-100
-
-
-class _Names:
-    """Finds columns by name, forgiving case and spacing where that leaves no doubt."""
-
-    def __init__(self, names: list[str]) -> None:
-        self.names, self.known = names, set(names)
-        if len(self.known) < len(names):
-            twice = Counter(names).most_common(1)[0][0]
-            raise TableError(f"Two columns are named '{twice}'. Rename one.", column=twice)
-
-    def find(self, name: str, option: str) -> str:
-        if name in self.known:
-            return name
-        alike = [known for known in self.names if categories.folded(known) == categories.folded(name)]
-        if len(alike) != 1:
-            raise OptionError(
-                f"`{option}` names the column '{name}', but the table has only {listed(self.names, 20)}.",
-                code="unknown_column",
-                column=name,
-                option=option,
-            )
-        return alike[0]
-
-    def find_all(self, names: Sequence[str], option: str) -> list[str]:
-        found = [self.find(name, option) for name in names]
-        if len(set(found)) < len(found):
-            twice = Counter(found).most_common(1)[0][0]
-            raise OptionError(f"`{option}` names '{twice}' twice.", column=twice, option=option)
-        return found
+from agrupa.tables.skipping import TOTALS, kept_cells, rows_to_read
+from agrupa.tables.table import Column, Table
+from agrupa.tables.totals import find_totals, totals_error
 
 
 def matching_names(names: list[str], wanted: Sequence[str], option: str) -> list[str]:
-    return _Names(names).find_all(wanted, option)
-
-
-def _column_names(raw: RawTable, given: Sequence[str] | None) -> list[str]:
-    if not len(raw):
-        raise TableError("The table is empty: it needs at least one row and one column.", option="data")
-    if raw.names is None and given:
-        if len(given) != len(raw.columns):
-            raise OptionError(
-                f"`columns` must name all {len(raw.columns)} columns of the rows, but names {len(given)}.",
-                option="columns",
-            )
-        return list(given)
-    return [name or f"x{place}" for place, name in enumerate(raw.names or [""] * len(raw.columns))]
-
-
-def _parse(
-    raw: RawTable, names: list[str], options: ReadingOptions, numeric: set[str]
-) -> tuple[RawTable, list[Parsed]]:
-    skipped = {*(options.skip_rows or ()), *([len(raw) - 1] if options.totals_row else ())}
-    if max(skipped, default=0) >= len(raw) or len(skipped) == len(raw):
-        raise OptionError(f"`skip_rows` must name some of the table's {len(raw):,} rows.", option="skip_rows")
-    if skipped:
-        raw = raw.take(np.delete(np.arange(len(raw)), list(skipped)))
-    parsed = parse_columns(raw, names, options.decimal, numeric)
-    if raw.typed_by_hand and options.totals_row is None and (kept := rows_without_totals(parsed)) is not None:
-        raw = raw.take(kept)
-        parsed = parse_columns(raw, names, options.decimal, numeric)
-    return raw, parsed
-
-
-def _check_magnitudes(table: Table) -> None:
-    summary = table.summary
-    extreme = not (np.maximum(summary.high, -summary.low) <= LARGEST_VALUE).all()
-    for column in table.columns:
-        suspect = column.type == "numeric" and (extreme or column.role != "feature")
-        if suspect and (huge := np.abs(column.values) > LARGEST_VALUE).any():
-            row = int(huge.argmax())
-            raise TableError(
-                f"Column '{column.name}' has {column.values[row]:g} in {table.rows.describe(row)}. Numbers must be "
-                "finite, and no larger than 1e100.",
-                code="number_out_of_range",
-                row=row,
-                column=column.name,
-            )
-    extent = summary.high - summary.low
-    if (tiny := (extent > 0) & (extent < _SMALLEST_SPREAD)).any():
-        name = table.numeric_features[int(tiny.argmax())].name
-        raise TableError(
-            f"The values of column '{name}' differ by less than 1e-100, too little to square. Rescale it.",
-            code="number_out_of_range",
-            column=name,
-        )
-
-
-def _warn_of_row_numbers(table: Table) -> None:
-    first = table.columns[0]
-    could_be = (
-        len(table) >= 10 and len(table.features) > 1 and (first.role, first.type) == ("feature", "numeric")
-    )
-    if could_be and all((np.diff(part) == 1).all() for part in (first.values[:3], first.values)):
-        warn("possible_id", f"Column '{first.name}' just counts the rows. If it is an id, set `id_column`.")
+    """The table's own spelling of each name that `option` gives."""
+    return ColumnNames(names).find_all(wanted, option)
 
 
 def _check_length(cells: Cells, count: int, option: str) -> None:
@@ -120,56 +35,130 @@ def _check_length(cells: Cells, count: int, option: str) -> None:
         raise OptionError(f"`{option}` has {len(cells):,} entries for {count:,} rows.", option=option)
 
 
-def given_ids(cells: Cells | None, count: int) -> object:
+def given_ids(cells: Cells | None, count: int) -> Any:
+    """The `ids` option, if given, as an integer array or a list. `count` rows were sent."""
     if cells is None:
         return None
     _check_length(cells, count, "ids")
-    return row_names(Parsed("ids", cells, cells)) if isinstance(cells, np.ndarray) else cells.to_pylist()
+    if isinstance(cells, np.ndarray):
+        return row_names(Parsed("ids", cells, cells))
+    return cells.to_pylist()
 
 
 def given_labels(cells: Cells, count: int, option: str) -> Column:
-    """Labels in a list are taken exactly as they are."""
+    """A list of labels, one for each of `count` rows, as a column. They are taken exactly as they are."""
     _check_length(cells, count, option)
-    return Column(option, "nominal", "label", *categories.sorted_levels(categories.distinct_values(cells)))
+    values, levels = categories.sorted_levels(categories.distinct_values(cells))
+    return Column(option, "nominal", "label", values, levels)
 
 
-def _assemble(raw: RawTable, columns: list[Column], ids: object) -> Table:
-    rows = Rows(len(raw), ids=ids)
-    is_whole_matrix = (
-        raw.matrix is not None
-        and all(
-            c.role == "feature" and c.type == "numeric" and c.values is cells
-            for c, cells in zip(columns, raw.columns, strict=False)
-        )
-        and len(columns) == len(raw.columns)
+class _Plan(NamedTuple):
+    """What the options have settled about the columns, before any cell is read."""
+
+    names: list[str]
+    # The columns that are to be read as numbers, however many words they hold.
+    numeric: Collection[str]
+    # The columns that have another use than being the id.
+    taken: Collection[str]
+    # The columns whose header is empty.
+    unnamed: Collection[str]
+    id_name: str | None
+
+
+class _Reading(NamedTuple):
+    """The kept rows of a table, with its ids found and its other columns parsed but not yet typed."""
+
+    kept: RawTable
+    rows: Rows
+    columns: dict[str, Parsed]
+    # The columns that only name rows: the id, and any others like it.
+    naming: dict[str, Column]
+
+
+def _read(raw: RawTable, options: ReadingOptions, plan: _Plan, ids: Cells | None) -> _Reading:
+    rows = rows_to_read(raw, options)
+    kept = kept_cells(raw, rows)
+    parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric)
+    totals = None
+    if raw.typed_by_hand and options.totals_row is None:
+        totals = find_totals(parsed, rows)
+    if totals and totals.is_certain:
+        rows = rows.drop(np.array([totals.position]), TOTALS)
+        kept = kept_cells(raw, rows)
+        parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric)
+
+    row_ids = given_ids(ids, rows.sent)
+    naming = {}
+    for column, sent in zip(parsed, raw.columns, strict=True):
+        name = column.name
+        if name != plan.id_name and (name in plan.taken or not could_be_id(column, name in plan.unnamed)):
+            continue
+        if row_ids is None and plan.id_name in (None, name):
+            row_ids = sent_row_names(column, sent, rows)
+            naming[name] = carried(column, "text", "id")
+        else:
+            naming[name] = carried(column, "text")
+    rows = replace(rows, ids=row_ids)
+
+    if totals and not totals.is_certain:
+        raise totals_error(totals, rows)
+    return _Reading(kept, rows, dict(zip(plan.names, parsed, strict=True)), naming)
+
+
+def _unnamed(raw: RawTable, names: list[str]) -> set[str]:
+    if raw.names is None:
+        return set()
+    return {name for name, header in zip(names, raw.names, strict=True) if not header}
+
+
+def _are_unchanged_features(columns: list[Column], cells: list[Cells]) -> bool:
+    return len(columns) == len(cells) and all(
+        column.role == "feature" and column.type == "numeric" and column.values is own
+        for column, own in zip(columns, cells, strict=True)
     )
-    table = (
-        Table.of(columns, rows)
-        if raw.matrix is None or not is_whole_matrix
-        else Table(columns, raw.matrix, rows)
-    )
-    _check_magnitudes(table)
+
+
+def _assemble(reading: _Reading, columns: list[Column]) -> Table:
+    matrix = reading.kept.matrix
+    if matrix is not None and _are_unchanged_features(columns, reading.kept.columns):
+        table = Table(columns, matrix, reading.rows)
+    else:
+        table = Table.of(columns, reading.rows)
+    checks.check_magnitudes(table)
     return table
+
+
+def _declares_type(spec: ColumnSpec | None) -> bool:
+    return spec is not None and bool(spec.type or spec.levels)
+
+
+def _as_labels(parsed: Parsed, spec: ColumnSpec | None, origin: Origin) -> Column:
+    as_nominal = ColumnSpec(name=parsed.name, type="nominal", levels=spec.levels if spec else None)
+    return declared(parsed, as_nominal, origin=origin)._replace(role="label")
 
 
 def _typed(
     parsed: Parsed,
     spec: ColumnSpec | None,
-    unnamed: bool,
-    wanted: bool | None,
+    wanted: set[str] | None,
+    origin: Origin,
     faults: list[AgrupaError] | None,
 ) -> Column:
+    """A column that holds neither ids nor labels. `wanted` is what `features` names, if it was given."""
+    is_wanted = None if wanted is None else parsed.name in wanted
     try:
-        return (
-            declared(parsed, spec)
-            if spec and (spec.type or spec.levels)
-            else inferred(parsed, unnamed, wanted)
-        )
+        if spec and _declares_type(spec):
+            column = declared(parsed, spec, origin=origin)
+        else:
+            column = by_content(parsed, is_wanted, origin)
     except AgrupaError as fault:
         if faults is None:
             raise
         faults.append(fault)
-        return Column(parsed.name, "numeric", "feature", np.zeros(len(parsed.cells)))
+        column = Column(parsed.name, "numeric", "feature", np.zeros(len(parsed.cells)))
+    if is_wanted is False:
+        return column._replace(role="describe")
+    return column
 
 
 def interpret(
@@ -180,50 +169,70 @@ def interpret(
     label_column: str | None = None,
     faults: list[AgrupaError] | None = None,
 ) -> Table:
-    """If there is a list of `faults`, those of single columns go there and are not raised."""
-    spec_names = [spec.name for spec in options.columns or ()]
-    names = _Names(_column_names(raw, spec_names))
-    specs = dict(zip(names.find_all(spec_names, "columns"), options.columns or (), strict=True))
-    wanted = None if features is None else set(names.find_all(features, "features"))
-    id_name = None if options.id_column is None else names.find(options.id_column, "id_column")
-    label_name = None if label_column is None else names.find(label_column, "label_column")
+    """The table with a type and a role for each column, and at least one row.
+
+    Rows that were left out are in `rows.omissions()`, and the caller warns of them. If there is a list of
+    `faults`, those of single columns go there and are not raised.
+    """
+    spec_names = declared_names(options)
+    lookup = ColumnNames(column_names(raw, spec_names))
+    specs = dict(zip(lookup.find_all(spec_names, "columns"), options.columns or (), strict=True))
+    wanted = None if features is None else set(lookup.find_all(features, "features"))
+    id_name = lookup.find_optional(options.id_column, "id_column")
+    label_name = lookup.find_optional(label_column, "label_column")
     if id_name is not None and ids is not None:
         raise OptionError("Give `ids` or `id_column`, not both.", option="ids")
     if wanted and (clash := wanted & {id_name, label_name}):
         raise OptionError(f"'{min(clash)}' cannot be both a feature and the id or label.", option="features")
-    headers = raw.names if raw.names and any(raw.names) else names.names
-    raw, parsed = _parse(
-        raw, names.names, options, {name for name, s in specs.items() if s.type == "numeric"}
+
+    numeric = {name for name, spec in specs.items() if spec.type == "numeric"}
+    taken = {name for name, spec in specs.items() if _declares_type(spec)}
+    taken.update(wanted or ())
+    if label_name is not None:
+        taken.add(label_name)
+    # An empty header marks an index only beside headers that are not.
+    unnamed = _unnamed(raw, lookup.names) if any(raw.names or ()) else set()
+    reading = _read(raw, options, _Plan(lookup.names, numeric, taken, unnamed, id_name), ids)
+    if not len(reading.rows):
+        raise TableError("Every row of the table is empty.", option="data")
+
+    origin = Origin(reading.rows, takes_title_rows=raw.typed_by_hand)
+    columns = []
+    for name, parsed in reading.columns.items():
+        spec = specs.get(name)
+        if name == label_name:
+            column = _as_labels(parsed, spec, origin)
+        elif name in reading.naming:
+            column = reading.naming[name]
+        else:
+            column = _typed(parsed, spec, wanted, origin, faults)
+        if spec:
+            column = column._replace(weight=spec.weight)
+        columns.append(column)
+
+    table = _assemble(reading, columns)
+    if faults is None:
+        checks.check_features(table)
+    if wanted is None:
+        checks.warn_of_row_numbers(table)
+    return table
+
+
+def _names_of_bare_rows(width: int, order: Sequence[str], features: list[str], option: str) -> list[str]:
+    if width == len(order):
+        return list(order)
+    if width == len(features):
+        return features
+    raise TableError(
+        f"The rows have {width} cells, but need {len(features)}: {listed(features, LISTED_COLUMNS)}.",
+        option=option,
     )
 
-    columns, row_ids = [], given_ids(ids, len(raw))
-    for one, header in zip(parsed, headers, strict=True):
-        spec, is_wanted = specs.get(one.name), None if wanted is None else one.name in wanted
-        if one.name == label_name:
-            as_nominal = ColumnSpec(name=one.name, type="nominal", levels=spec.levels if spec else None)
-            column = declared(one, as_nominal)._replace(role="label")
-        elif one.name == id_name:
-            column = Column(one.name, "text", "id", np.broadcast_to(np.nan, len(raw)))
-        else:
-            column = _typed(one, spec, not header, is_wanted, faults)
-        if column.role == "id" and row_ids is None and id_name in (None, one.name):
-            row_ids = row_names(one)
-        elif column.role == "id" or (column.role == "feature" and is_wanted is False):
-            column = column._replace(role="describe")
-        columns.append(column._replace(weight=spec.weight) if spec else column)
 
-    table = _assemble(raw, columns, row_ids)
-    if not table.features and faults is None:
-        readings = [f"{c.name} ({c.role if c.role != 'describe' else c.type})" for c in columns]
-        raise TableError(
-            f"No column is left to analyse: they were read as {listed(readings)}. Name some in `features`, or "
-            "declare their types in `columns`. For a file, check `delimiter`.",
-            code="no_features",
-            option="features",
-        )
-    if wanted is None:
-        _warn_of_row_numbers(table)
-    return table
+def _as_feature(parsed: Parsed, feature: Feature, origin: Origin) -> Column:
+    levels = None if feature.type == "numeric" else list(feature.levels)
+    spec = ColumnSpec.model_construct(name=parsed.name, type=feature.type, levels=levels)
+    return declared(parsed, spec, allow_unseen=True, origin=origin)._replace(name=feature.name)
 
 
 def interpret_like(
@@ -234,32 +243,33 @@ def interpret_like(
     option: str,
     ids: Cells | None = None,
 ) -> Table:
-    """A further table, with the features of the first. Bare rows hold all its columns, or just the features."""
+    """A further table, with the `features` of a first one in front. It has no rows if all are empty.
+
+    Bare rows hold all the first table's columns, whose names are `order`, or just the features. `option` is
+    the one that errors blame.
+    """
     feature_names = [feature.name for feature in features]
-    given = [spec.name for spec in options.columns or ()]
+    given = declared_names(options)
     if raw.names is None and not given and len(raw):
-        given = next((list(names) for names in (order, feature_names) if len(names) == len(raw.columns)), [])
-        if not given:
-            raise TableError(
-                f"The rows have {len(raw.columns)} cells, but need {len(features)}: {listed(feature_names, 20)}.",
-                option=option,
+        given = _names_of_bare_rows(len(raw.columns), order, feature_names, option)
+    lookup = ColumnNames(column_names(raw, given))
+    by_name = dict(zip(lookup.find_all(feature_names, option), features, strict=True))
+    numeric = {name for name, feature in by_name.items() if feature.type == "numeric"}
+    id_name = lookup.find_optional(options.id_column, "id_column")
+    plan = _Plan(lookup.names, numeric, by_name, _unnamed(raw, lookup.names), id_name)
+    reading = _read(raw, options, plan, ids)
+
+    # The first table has settled the types, and `skip_rows` never applies to `against`.
+    origin = Origin(
+        reading.rows,
+        takes_skip_rows=option != "against",
+        takes_title_rows=raw.typed_by_hand,
+        takes_types=False,
+    )
+    columns = [_as_feature(reading.columns[name], feature, origin) for name, feature in by_name.items()]
+    for name, parsed in reading.columns.items():
+        if name not in by_name:
+            columns.append(
+                reading.naming.get(name) or by_content(parsed, False, origin)._replace(role="describe")
             )
-    names = _Names(_column_names(raw, given))
-    found = names.find_all(feature_names, option)
-    numeric = {name for name, feature in zip(found, features, strict=True) if feature.type == "numeric"}
-    headers = dict(zip(names.names, raw.names or names.names, strict=True))
-    raw, parsed = _parse(raw, names.names, options, numeric)
-    others = {one.name: one for one in parsed}
-    columns = []
-    for name, feature in zip(found, features, strict=True):
-        levels = None if feature.type == "numeric" else list(feature.levels)
-        spec = ColumnSpec.model_construct(name=name, type=feature.type, levels=levels)
-        columns.append(declared(others.pop(name), spec, allow_unseen=True)._replace(name=feature.name))
-    id_name = None if options.id_column is None else names.find(options.id_column, "id_column")
-    row_ids = given_ids(ids, len(raw))
-    for one in others.values():
-        column = inferred(one, not headers[one.name], False)
-        is_id = row_ids is None and (one.name == id_name if id_name else column.role == "id")
-        row_ids = row_names(one) if is_id else row_ids
-        columns.append(column._replace(role="id" if is_id else "describe"))
-    return _assemble(raw, columns, row_ids)
+    return _assemble(reading, columns)

@@ -1,17 +1,24 @@
 """A table as a reader hands it over: cells, with no types or roles yet."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from agrupa.errors import TableError, TooLargeError
 from agrupa.kernels.jit import Indices, Matrix
 
+# Each column costs Python objects and a loop turn, however few rows it has.
 MAX_COLUMNS = 50_000
+# From here on, a float64 cannot tell an integer from the next.
+EXACT_INTEGERS = 2**53
+# From here on, Python prints a float with an exponent.
+_PRINTED_IN_FULL = 1e16
 
 # A float64 array with NaN for a missing cell, or an Arrow array of integers, text, booleans or dates.
 Cells = Any
@@ -19,42 +26,92 @@ Cells = Any
 
 @dataclass(frozen=True)
 class RawTable:
-    """`names` is None if the source has none. If `matrix` is set, the columns are views of it."""
+    """Every row that was sent, in columns of one length."""
 
+    # None if the table has no header.
     names: list[str] | None
     columns: list[Cells]
+    # If set, rows × columns, and the columns are views of it.
     matrix: Matrix | None = None
+    # The number of the first row: not 0 in a source's later batches.
+    first_row: int = 0
+    # The places of the empty rows, if the reader knows them. None leaves them to be found.
+    empty_rows: Indices | None = None
+
+    # CSV and xlsx only. Such files may hold titles and totals.
     typed_by_hand: bool = False
+    line_of: Callable[[int], int] | None = None
     delimiter: str | None = None
     # The decimal mark of any columns that the reader has converted already.
     proven_decimal: str | None = None
 
+    # Arrow and Parquet only: the types as sent and, by place, the columns that a cast would not bring back.
+    schema: Any = None
+    originals: Mapping[int, Any] = field(default_factory=dict)
+
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
-    def take(self, rows: Indices) -> "RawTable":
-        return replace(self, columns=[cells.take(rows) for cells in self.columns], matrix=None)
-
 
 def check_width(count: int) -> None:
+    """Refuse a table of `count` columns, if that is too many."""
     if count > MAX_COLUMNS:
         raise TooLargeError(f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}.")
 
 
 def from_matrix(matrix: Matrix, names: list[str] | None = None) -> RawTable:
+    """A table that is a view of a matrix of rows × columns."""
     check_width(matrix.shape[1])
     return RawTable(names, list(matrix.T), matrix)
 
 
+def is_text(cells: Cells) -> bool:
+    """Whether a column holds strings."""
+    return not isinstance(cells, np.ndarray) and pa.types.is_string(cells.type)
+
+
+def is_empty(cells: Cells) -> NDArray[np.bool_]:
+    """For each cell, whether it is null, NaN or blank text."""
+    if isinstance(cells, np.ndarray):
+        return np.asarray(np.isnan(cells))
+    if is_text(cells):
+        is_blank = pc.or_(pc.utf8_is_space(cells), pc.equal(pc.binary_length(cells), 0))
+        return np.asarray(is_blank.fill_null(True))
+    return np.asarray(cells.is_null())
+
+
+def _text_last(columns: list[Cells]) -> Iterator[Cells]:
+    """Text is the slowest to search."""
+    yield from (cells for cells in columns if not is_text(cells))
+    yield from (cells for cells in columns if is_text(cells))
+
+
+def find_empty_rows(columns: list[Cells]) -> Indices:
+    """The places, in order, of the rows whose every cell is null, NaN or blank text.
+
+    Only one column is read in full. The others are read where a row may still be empty.
+    """
+    remaining = _text_last(columns)
+    first = next(remaining, None)
+    if first is None:
+        return np.zeros(0, np.int64)
+    candidates = np.flatnonzero(is_empty(first))
+    while len(candidates) and (cells := next(remaining, None)) is not None:
+        candidates = candidates[is_empty(cells.take(candidates))]
+    return candidates
+
+
 def as_text(value: Any) -> str:
     """A cell of any type as a person would have typed it."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer() and abs(value) < _PRINTED_IN_FULL:
         return str(int(value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value)
 
 
 def cells_of(values: Sequence[Any], column: str) -> Cells:
-    """Python values, with None for a missing one. Only a column of mixed types is visited cell by cell."""
+    """A column from Python values, with None or NaN for a missing one. Mixed types become text."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds & {list, dict}:
         row = next(row for row, value in enumerate(values) if isinstance(value, list | dict))
@@ -69,5 +126,8 @@ def cells_of(values: Sequence[Any], column: str) -> Cells:
         if kinds <= {int, float}:
             return np.array(values, float)
     except OverflowError:
+        # An integer beyond 64 bits keeps its digits as text.
         pass
-    return pa.array([None if value is None else as_text(value) for value in values], pa.string())
+    # Only NaN differs from itself.
+    texts = [None if value is None or value != value else as_text(value) for value in values]
+    return pa.array(texts, pa.string())

@@ -1,12 +1,15 @@
 """Rows of totals in files that people keep by hand."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow.compute as pc
 
-from agrupa.context import warn
 from agrupa.errors import TableError, quoted
-from agrupa.kernels.jit import Indices, Vector
+from agrupa.kernels.jit import Vector
 from agrupa.tables.cells import Parsed
+from agrupa.tables.rows import Rows
+from agrupa.tables.skipping import skip_advice, skipped_numbers
 
 _TOTAL = (
     r"(?i)^\s*((grand |sub-? ?|overall )?tota(l|ls|is|les)\b.{0,24}|.{1,24} (sub)?total|sum|soma|suma|summe"
@@ -14,61 +17,128 @@ _TOTAL = (
 )
 _AVERAGE = r"(?i)^\s*(mean|average|avg|m[eé]dia|mittelwert|durchschnitt)\s*:?\s*$"
 
+# How far, as a share, a figure may be from the one computed. A labelled total or mean is often rounded. With
+# weaker signs, the match must be too close for chance.
+_LABELLED_TOLERANCE = 2e-3
+_AVERAGE_TOLERANCE = 0.01
+_UNLABELLED_TOLERANCE = 1e-6
+_SUBTOTAL_TOLERANCE = 1e-9
+# A sum needs two rows above it. With no label it needs three, since two add up to a third too often.
+_FEWEST_PARTS = 2
+_FEWEST_UNLABELLED_PARTS = 3
+# Each labelled row costs a pass over the numbers, so only this many in a column are tried.
+_MOST_LABELS = 200
 
-def _labelled(columns: list[Parsed], pattern: str) -> dict[int, str]:
-    rows = {}
+
+class Totals(NamedTuple):
+    """A row that seems to hold totals. `sign` says why, in words."""
+
+    position: int
+    sign: str
+    is_certain: bool = False
+
+
+def _labels(columns: list[Parsed], pattern: str) -> dict[int, str]:
+    """The cells that match a pattern, by position."""
+    labels = {}
     for column in columns:
         if column.is_text and (column.numbers is None or len(column.stray)):
             found = np.flatnonzero(pc.match_substring_regex(column.cells, pattern).fill_null(False))
-            rows.update({int(row): column.cells[row].as_py() for row in found[:200]})
-    return rows
+            for position in found[:_MOST_LABELS].tolist():
+                labels[position] = column.cells[position].as_py()
+    return labels
 
 
 def _adds_up(value: float, parts: Vector, tolerance: float) -> bool:
     parts = np.nan_to_num(parts)
-    return bool(
-        np.count_nonzero(parts) > 1 and value != 0 and abs(parts.sum() - value) <= tolerance * abs(value)
-    )
+    if value == 0 or np.count_nonzero(parts) < _FEWEST_PARTS:
+        return False
+    return bool(abs(parts.sum() - value) <= tolerance * abs(value))
 
 
-def _refusal(row: int, count: int, sign: str) -> TableError:
-    last = row == count - 1
-    settle = "Set `totals_row` to true" if last else "Name it and any like it in `skip_rows`"
-    return TableError(
-        f"Row {row} looks like a row of totals: {sign}. {settle} to leave it out, or `totals_row` to false if "
-        "it is an ordinary row.",
-        code="totals_row",
-        row=row,
-        option="totals_row" if last else "skip_rows",
-    )
+def _after_skipped_row(rows: Rows, position: int) -> int:
+    """The position that follows the nearest skipped row above this one, or 0 if there is none."""
+    own = rows.number(position)
+    above = [number for number in skipped_numbers(rows) if number < own]
+    return int(np.searchsorted(rows.numbers(), above[-1])) if above else 0
+
+
+def _labelled_totals(columns: list[Parsed], numbers: list[Vector], rows: Rows) -> Totals | None:
+    labels = _labels(columns, _TOTAL)
+    last = len(rows) - 1
+    after_label = 0
+    for position, label in sorted(labels.items()):
+        sign = f"it is labelled {quoted(label)}"
+        if position in (0, last) and any(
+            _adds_up(values[position], np.delete(values, position), _LABELLED_TOLERANCE) for values in numbers
+        ):
+            return Totals(position, sign, is_certain=True)
+        # A label that recurs is a category, unless its row adds up those since the label before.
+        is_lone_last = position == last and list(labels.values()).count(label) == 1
+        # That label may be one that the caller has skipped.
+        starts = {after_label, max(after_label, _after_skipped_row(rows, position))}
+        if is_lone_last or any(
+            _adds_up(values[position], values[start:position], _SUBTOTAL_TOLERANCE)
+            for values in numbers
+            for start in starts
+        ):
+            return Totals(position, sign)
+        after_label = position + 1
+    return None
+
+
+def _unlabelled_totals(columns: list[Parsed], numbers: list[Vector], last: int) -> Totals | None:
+    """One sum is a sign in a row with a blank cell. In a full row, all numbers but one must be sums."""
+    filled = [values for values in numbers if not np.isnan(values[last])]
+    others = [column.cells for column in columns if column.numbers is None]
+    has_blank = len(filled) < len(numbers) or any(not cells[last].as_py() for cells in others)
+    sums = sum(_adds_up(values[last], values[:last], _UNLABELLED_TOLERANCE) for values in filled)
+    needed = 1 if has_blank else max(2, len(filled) - 1)
+    if last >= _FEWEST_UNLABELLED_PARTS and sums >= needed:
+        return Totals(last, "its numbers are the sums of the rows above")
+    return None
+
+
+def _is_average(value: float, parts: Vector) -> bool:
+    mean = np.nansum(parts) / np.count_nonzero(~np.isnan(parts))
+    return bool(abs(mean - value) <= _AVERAGE_TOLERANCE * abs(value))
+
+
+def _averages(columns: list[Parsed], numbers: list[Vector], last: int) -> Totals | None:
+    labels = _labels(columns, _AVERAGE)
+    if list(labels) == [last] and any(_is_average(values[last], values[:last]) for values in numbers):
+        return Totals(last, f"it is labelled {quoted(labels[last])}")
+    return None
 
 
 @np.errstate(all="ignore")
-def rows_without_totals(columns: list[Parsed]) -> Indices | None:
-    """The rows to keep if one is beyond doubt a total. A row that only may be one is refused."""
+def find_totals(columns: list[Parsed], rows: Rows) -> Totals | None:
+    """The first of the kept `rows` that seems to hold totals, subtotals or means, if there is one."""
     numbers = [column.numbers for column in columns if column.numbers is not None]
-    count = len(columns[0].cells)
-    last = count - 1
-    if not numbers or count < 3:
+    last = len(rows) - 1
+    if not numbers or last < _FEWEST_PARTS:
         return None
-    labelled, previous = _labelled(columns, _TOTAL), -1
-    for row in sorted(labelled):
-        if row in (0, last) and any(_adds_up(v[row], np.delete(v, row), 2e-3) for v in numbers):
-            warn("rows_dropped", f"Row {row}, {quoted(labelled[row])}, holds the totals, and was left out.")
-            return np.delete(np.arange(count), row)
-        is_lone_last = row == last and list(labelled.values()).count(labelled[row]) == 1
-        if is_lone_last or any(_adds_up(v[row], v[previous + 1 : row], 1e-9) for v in numbers):
-            raise _refusal(row, count, f"it is labelled {quoted(labelled[row])}")
-        previous = row
-    filled = [values for values in numbers if not np.isnan(values[last])]
-    texts = [column.cells for column in columns if column.numbers is None]
-    has_blank = len(filled) < len(numbers) or any(not cells[last].as_py() for cells in texts)
-    sums = sum(_adds_up(values[last], values[:last], 1e-6) for values in filled)
-    if count > 3 and sums and (has_blank or (sums > 1 and sums >= len(filled) - 1)):
-        raise _refusal(last, count, "its numbers are the sums of the rows above")
-    if list(averages := _labelled(columns, _AVERAGE)) == [last] and any(
-        abs(np.nansum(v[:last]) / np.count_nonzero(v[:last] == v[:last]) - v[last]) <= 0.01 * abs(v[last])
-        for v in filled
-    ):
-        raise _refusal(last, count, f"it is labelled {quoted(averages[last])}")
-    return None
+    return (
+        _labelled_totals(columns, numbers, rows)
+        or _unlabelled_totals(columns, numbers, last)
+        or _averages(columns, numbers, last)
+    )
+
+
+def totals_error(totals: Totals, rows: Rows) -> TableError:
+    """The refusal of a file's row that only may hold totals."""
+    number = rows.number(totals.position)
+    # A file's last row is never empty, so it is the one that `totals_row` means.
+    if number == rows.sent - 1:
+        option = "totals_row"
+        advice = "set `totals_row` to true"
+    else:
+        option = "skip_rows"
+        advice = skip_advice(rows, totals.position)
+    return TableError(
+        f"There seem to be totals in {rows.describe(totals.position)}: {totals.sign}. To leave the row out, "
+        f"{advice}. If it is an ordinary row, set `totals_row` to false.",
+        code="totals_row",
+        row=number,
+        option=option,
+    )
