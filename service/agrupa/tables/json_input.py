@@ -1,7 +1,7 @@
 """JSON bodies. Arrays of numbers go from the parser's tape to NumPy, with no Python floats between."""
 
 import json
-from itertools import chain, repeat, takewhile
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,33 @@ from agrupa.kernels.jit import Matrix
 from agrupa.tables.json_cells import keep_their_digits, sorted_columns
 from agrupa.tables.raw import Cells, RawTable, cells_of, check_width, from_matrix
 
+# Far deeper than any option goes, and far short of Python's recursion limit.
 MAX_NESTING = 32
+# No endpoint has this many options, so a body with more is a table in the wrong place.
+_MOST_OPTIONS = 100
+# Above this many bytes, it pays to keep a table's cells from becoming Python objects.
 _LARGE_TEXT = 2**16
+# Bytes are counted in pieces that fit the processor's cache.
+_PIECE_BYTES = 2**18
+# The memory that parsing takes for each value, and how much of it the claim for each byte of the body covers.
+_MEMORY_PER_VALUE = 48
+_COVERED_PER_BYTE = 5
+_USE_ARROW = "Send an Arrow stream."
+
+# What a reading step takes for each byte of the text...
+_PYTHON_PARSING = Cost(25, 30, "Send strict JSON, or an Arrow stream.")
+_TEXT_TO_OBJECTS = Cost(25, 20, _USE_ARROW)
+_SORTING_CELLS = Cost(6, 3, _USE_ARROW)
+# ...or for each cell.
+_CELL_TO_OBJECT = Cost(100, 100, _USE_ARROW)
+_RECORDS_TO_COLUMNS = Cost(16, 50, "Send fewer columns.")
+
 _Lists: Any = list | simdjson.Array
 _Objects: Any = dict | simdjson.Object
+
+
+def _hold(each: Cost, count: int) -> None:
+    context.hold(Cost(count * each.memory, count * each.work, each.advice))
 
 
 def _too_deep() -> TooLargeError:
@@ -25,6 +48,7 @@ def _too_deep() -> TooLargeError:
 
 
 def _check_nesting(value: Any) -> Any:
+    """The value itself, unless it is nested too deeply."""
     level = [value]
     for _ in range(MAX_NESTING):
         level = [item for item in level if isinstance(item, list | dict)]
@@ -43,7 +67,8 @@ def plain(value: Any) -> Any:
 
 def _count(data: Any, byte: bytes) -> int:
     values = np.frombuffer(data, np.uint8)
-    return sum(int(np.count_nonzero(values[a:b] == ord(byte))) for a, b in parallel.spans(len(values), 2**18))
+    pieces = (values[start:stop] for start, stop in parallel.spans(len(values), _PIECE_BYTES))
+    return sum(int(np.count_nonzero(piece == ord(byte))) for piece in pieces)
 
 
 def _keys(mapping: Any) -> list[str]:
@@ -56,25 +81,29 @@ def _keys(mapping: Any) -> list[str]:
 def _list_count(value: Any, is_cell: bool = False) -> int:
     """The opening brackets in a value's text, if its arrays are flat or are rows of flat arrays."""
     if isinstance(value, simdjson.Array):
-        return 1 + (len(value) if len(value) and isinstance(value[0], simdjson.Array) else 0)
+        has_rows = len(value) > 0 and isinstance(value[0], simdjson.Array)
+        return 1 + len(value) if has_rows else 1
     if isinstance(value, simdjson.Object) and not is_cell:
         check_width(len(value))
-        return sum(key.count("[") + _list_count(value[key], True) for key in _keys(value))
+        return sum(key.count("[") + _list_count(value[key], is_cell=True) for key in _keys(value))
     return 0
 
 
 def parse_document(data: Any, what: str) -> Any:
+    """The JSON in `data`: simdjson's lazy view of it, or else Python objects. Errors call it `what`."""
     if len(data) > _LARGE_TEXT:
         # Short cells, such as 0 and 1, take far more memory than the size of their text suggests.
-        context.hold(Cost(max(48 * _count(data, b",") - 5 * len(data), 0), 0, "Send an Arrow stream."))
+        uncovered = _MEMORY_PER_VALUE * _count(data, b",") - _COVERED_PER_BYTE * len(data)
+        context.hold(Cost(max(uncovered, 0), 0, _USE_ARROW))
     try:
         return simdjson.Parser().parse(data)
     except (ValueError, RuntimeError):
         pass
     # Python's parser says where the fault is, and takes what Python clients write: NaN, and huge integers.
-    context.hold(Cost(25 * len(data), 30 * len(data), "Send strict JSON, or an Arrow stream."))
+    _hold(_PYTHON_PARSING, len(data))
     try:
         document = json.loads(bytes(data))
+        # It also takes lone surrogates, which no response could hold.
         json.dumps(document, ensure_ascii=False).encode()
     except RecursionError:
         raise _too_deep() from None
@@ -92,7 +121,7 @@ def parse_request(
     if not isinstance(document, _Objects):
         raise OptionError(f'{what} must be a JSON object, such as {{"data": [[1, 2], [3, 4]]}}.')
     keys = _keys(document)
-    if len(keys) > 100:
+    if len(keys) > _MOST_OPTIONS:
         raise OptionError(f"{what} has {len(keys):,} options. A table belongs under `data`.", option="data")
     if len(set(keys)) < len(keys):
         twice = next(key for key in keys if keys.count(key) > 1)
@@ -108,7 +137,7 @@ def parse_request(
             if is_large_table and (table := _read_large(data, keys.index(key), value, is_trusted)):
                 bulk[key] = table
             elif not is_trusted:
-                context.hold(Cost(25 * len(data), 20 * len(data), "Send an Arrow stream."))
+                _hold(_TEXT_TO_OBJECTS, len(data))
                 bulk[key] = plain(value)
     return small, {key: value for key, value in bulk.items() if value is not None}
 
@@ -119,31 +148,46 @@ def _read_large(data: Any, member: int, value: Any, is_trusted: bool) -> RawTabl
         return None
     if is_trusted and (table := _read_plain(value)):
         return table
-    context.hold(Cost(6 * len(data), 3 * len(data), "Send an Arrow stream."))
+    _hold(_SORTING_CELLS, len(data))
     named = value if isinstance(value, simdjson.Object) else value[0]
     names = list(named) if isinstance(named, simdjson.Object) else None
-    check_width(len(named) if isinstance(named, _Lists | _Objects) else 1)
+    if isinstance(named, _Lists | _Objects):
+        check_width(len(named))
     columns = sorted_columns(data, member, value)
     return RawTable(names, columns) if columns else None
 
 
 def _read_plain(value: Any) -> RawTable | None:
+    """A regular table of numbers with no nulls, whose columns may also be all text; or else None."""
     if isinstance(value, simdjson.Object):
-        names = list(value)
-        columns: list[Cells] = list(
-            takewhile(lambda cells: cells is not None, (_plain_column(value[name]) for name in names))
-        )
-        is_regular = len(columns) == len(names) and len(set(map(len, columns))) == 1
-        return RawTable(names, columns) if is_regular else None
-    if not isinstance(value[0], simdjson.Array):
-        return None if (column := _flat_numbers(value)) is None else RawTable(None, [column])
-    width, numbers = len(value[0]), _numbers(value)
-    if numbers is None or not width or numbers.size != len(value) * width:
+        return _plain_columns(value)
+    if isinstance(value[0], simdjson.Array):
+        return _plain_rows(value)
+    column = _flat_numbers(value)
+    return None if column is None else RawTable(None, [column])
+
+
+def _plain_columns(table: Any) -> RawTable | None:
+    names = list(table)
+    columns = []
+    for name in names:
+        if (cells := _plain_column(table[name])) is None:
+            return None
+        columns.append(cells)
+    return RawTable(names, columns) if len(set(map(len, columns))) == 1 else None
+
+
+def _plain_rows(rows: Any) -> RawTable | None:
+    width = len(rows[0])
+    numbers = _numbers(rows)
+    if numbers is None or not width or numbers.size != len(rows) * width:
         return None
     try:
-        return from_matrix(numbers.reshape(-1, width)) if set(map(len, value)) == {width} else None
+        is_regular = set(map(len, rows)) == {width}
     except TypeError:
+        # A bare number stands among the rows.
         return None
+    return from_matrix(numbers.reshape(-1, width)) if is_regular else None
 
 
 def _plain_column(value: Any) -> Cells | None:
@@ -154,8 +198,11 @@ def _plain_column(value: Any) -> Cells | None:
 
 
 def _flat_numbers(value: Any) -> Any:
+    """The numbers in an array, or None if it holds anything else, even arrays of numbers."""
     numbers = _numbers(value)
-    return None if numbers is None or isinstance(value[0], _Lists) or len(numbers) != len(value) else numbers
+    if numbers is None or isinstance(value[0], _Lists) or len(numbers) != len(value):
+        return None
+    return numbers
 
 
 def _numbers(value: Any) -> Any:
@@ -170,14 +217,16 @@ def _numbers(value: Any) -> Any:
 
 
 def read_list(value: Any, name: str) -> Cells:
+    """A parsed list as the cells of one column, which errors call `name`."""
     if not isinstance(value, _Lists):
         raise TableError(f"'{name}' must be a list of cells.", column=name)
     numbers = _flat_numbers(value)
     return cells_of(_objects(value, len(value)), name) if numbers is None else numbers
 
 
-def _objects(value: Any, cells: int) -> Any:
-    context.hold(Cost(100 * cells, 100 * cells, "Send an Arrow stream."))
+def _objects(value: Any, count: int) -> Any:
+    """As `plain`, with the memory claimed for `count` objects."""
+    _hold(_CELL_TO_OBJECT, count)
     return plain(value)
 
 
@@ -192,26 +241,27 @@ def _read_rows(rows: Any, option: str) -> RawTable:
     check_width(width)
     _require_all(rows, type(rows[0]), option)
     if set(map(len, rows)) != {width}:
-        row, length = next((row, len(cells)) for row, cells in enumerate(rows) if len(cells) != width)
+        row = next(row for row, cells in enumerate(rows) if len(cells) != width)
+        length = len(rows[row])
         raise TableError(
             f"Row {row} of `{option}` has {length} cells, but row 0 has {width}. Use null for a missing cell.",
             row=row,
             option=option,
         )
-    columns = np.empty((len(rows), width), object)
-    columns.reshape(-1)[:] = np.fromiter(
-        chain.from_iterable(_objects(rows, columns.size)), object, columns.size
-    )
-    return RawTable(None, [cells_of(cells.tolist(), f"x{place}") for place, cells in enumerate(columns.T)])
+    count = len(rows) * width
+    cells = np.fromiter(chain.from_iterable(_objects(rows, count)), object, count)
+    columns = cells.reshape(len(rows), width).T
+    return RawTable(None, [cells_of(column.tolist(), f"x{place}") for place, column in enumerate(columns)])
 
 
 def _read_records(records: Any, option: str) -> RawTable:
-    records = _objects(records, len(records) * (2 * len(records[0]) + 2))
+    # A key and a value for each cell, and as much again for the record itself.
+    objects_per_record = 2 * (len(records[0]) + 1)
+    records = _objects(records, len(records) * objects_per_record)
     _require_all(records, dict, option)
     names = list(dict.fromkeys(chain.from_iterable(records)))
     check_width(len(names))
-    cells = len(names) * len(records)
-    context.hold(Cost(16 * cells, 50 * cells, "Send fewer columns."))
+    _hold(_RECORDS_TO_COLUMNS, len(names) * len(records))
     return RawTable(names, [cells_of(list(map(dict.get, records, repeat(name))), name) for name in names])
 
 
@@ -230,6 +280,7 @@ def _read_columns(table: Any, option: str) -> RawTable:
 
 
 def read_table(value: Any, option: str) -> RawTable:
+    """The table in a bulk field that `parse_request` returned, whatever its shape."""
     if isinstance(value, RawTable):
         return value
     if isinstance(value, simdjson.Array) and len(value) and (table := _read_plain(value)):
@@ -249,13 +300,14 @@ def read_table(value: Any, option: str) -> RawTable:
 
 
 def read_numbers(value: Any, option: str) -> Matrix:
-    """A flat list or a list of rows that holds only numbers, with NaN for null."""
+    """A flat list of numbers as a vector, or a list of rows of them as a matrix, with NaN for null."""
     if not isinstance(value, _Lists) or not len(value) or isinstance(value[0], _Objects):
         raise TableError(f"`{option}` must be a list of numbers, or of rows of numbers.", option=option)
     raw = read_table(value, option)
     if raw.matrix is not None:
         return raw.matrix
-    if not raw.columns or not all(isinstance(c, np.ndarray) or c.type == "int64" for c in raw.columns):
+    are_numbers = [isinstance(cells, np.ndarray) or cells.type == "int64" for cells in raw.columns]
+    if not are_numbers or not all(are_numbers):
         raise TableError(f"`{option}` must hold only numbers.", option=option)
     columns = [np.asarray(cells, float) for cells in raw.columns]
     return np.column_stack(columns) if isinstance(value[0], _Lists) else columns[0]
