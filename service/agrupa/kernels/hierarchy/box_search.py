@@ -27,8 +27,9 @@ from agrupa.kernels.simd import (
 )
 from agrupa.parallel import parallel_map, spans
 
-# The cost before anything is found. It is finite, so that empty slots, at infinity, never match it.
-FAR = 1e300
+# The cost before anything is found. It is finite, so that empty slots, at infinity, never match it, and
+# stays finite when it is multiplied by the divisor of a nearly weightless centre. No real cost comes near it.
+FAR = 1e285
 NO_LIMITS = np.zeros(0)
 
 # Bounds multiply by the divisors where costs divide. A few units in the last place keep ties from being lost.
