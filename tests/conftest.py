@@ -9,11 +9,31 @@ import pytest
 from agrupa import context
 from agrupa.errors import AgrupaError
 from agrupa.job import Job
+from agrupa.local import LocalContext
 from agrupa.operations.loading import load
 from agrupa.settings import Settings
 from tests.support import Server
 
 handle = load(Settings(), lambda: None)
+# That of a 1 GiB container. A job that claims more is refused here as it would be there.
+BUDGET = 390 * 2**20
+
+
+class Metered(LocalContext):
+    """Enforces the budget, under the server's own settings, and remembers the job's highest claim."""
+
+    def __init__(self, threads, budget):
+        settings = Settings(threads=threads, memory_budget=budget)
+        super().__init__(settings)
+        self.settings = settings
+        self.peak = 0
+
+    def admit(self, advice):
+        super().admit(advice)
+        self.peak = max(self.peak, self.reserved)
+
+    def relieve(self):
+        assert self.reserved > -1, "more memory was released than had been claimed"
 
 
 class Collected(io.BytesIO):
@@ -22,12 +42,17 @@ class Collected(io.BytesIO):
 
 
 class Service:
-    """The workers' whole path, from bytes to bytes, in this process."""
+    """The workers' whole path, from bytes to bytes, in this process. `job` is the latest one's context."""
+
+    def __init__(self, budget=BUDGET):
+        self.budget = budget
 
     def raw(self, path, body, content_type="application/json", accept="application/json", threads=2):
         operation, _, query = path.partition("?")
-        job, sink = Job(operation, content_type, accept, parse_qsl(query)), Collected()
-        with context.running(context.Context(Settings(), threads)):
+        sink = Collected()
+        self.job = Metered(threads, self.budget)
+        with context.running(self.job):
+            job = Job(operation, content_type, accept, parse_qsl(query))
             handle(job, lambda: body.encode() if isinstance(body, str) else body, sink)
         return sink.getvalue()
 
@@ -53,6 +78,12 @@ class Service:
 @pytest.fixture(scope="session")
 def service():
     return Service()
+
+
+@pytest.fixture(scope="session")
+def roomy_service():
+    """For the few tests whose jobs are larger than that."""
+    return Service(budget=2**32)
 
 
 @pytest.fixture(scope="session")

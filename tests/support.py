@@ -1,7 +1,6 @@
 """What tests and benchmarks share: a real server process, Arrow bodies and generated tables."""
 
 import http.client
-import importlib
 import json
 import os
 import re
@@ -152,8 +151,10 @@ class DaskCluster:
 
 
 def response_model(name):
-    models = vars(importlib.import_module(f"agrupa.schemas.{name}"))
-    return next(model for title, model in models.items() if title.lower() == f"{name}response")
+    # The catalogue imports the kernels, which benchmarks have no need of.
+    from agrupa.analyses.catalogue import CATALOGUE
+
+    return CATALOGUE[name].response
 
 
 def as_table(data):

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from agrupa.errors import SEND_LESS
 from agrupa.settings import Settings
 
 Value = TypeVar("Value")
@@ -25,7 +26,7 @@ class Cost(NamedTuple):
 
     memory: float
     work: float = 0
-    advice: str = "Send fewer rows or columns."
+    advice: str = SEND_LESS
 
     def plus(self, other: "Cost") -> "Cost":
         """Both at once, with the advice of the one that takes more memory."""
@@ -48,7 +49,7 @@ class Context:
         # The bytes that the job holds now, and the work that it has announced so far.
         self.reserved = 0.0
         self.work = 0.0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def threads(self) -> int:
         """How many threads the job may use at this moment."""

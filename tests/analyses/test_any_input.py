@@ -6,12 +6,13 @@ from typing import get_args
 
 import pytest
 
+from agrupa.analyses.catalogue import CATALOGUE
 from agrupa.errors import AgrupaError
-from agrupa.operations.handler import OPERATIONS
 from agrupa.schemas.table import Plot
-from tests.support import response_model
+from tests.support import ARROW, response_model
 
-ROUNDS = 400
+ROUNDS = 300
+LEAST_SHARE_ANSWERED = {"hierarchical": 0.7, "anova": 0.55, "validate": 0.8}
 CELLS = [
     [0, 1],
     [0.0],
@@ -72,25 +73,72 @@ def random_request(draw, model):
     return request
 
 
-@pytest.mark.parametrize("name", [name for name in OPERATIONS if name != "assign"])
-def test_random_requests(service, name):
-    draw, answered = random.Random(name), 0
-    for _ in range(ROUNDS):
-        body = json.dumps(random_request(draw, OPERATIONS[name][0]))
-        accept = draw.choice(["application/json"] * 4 + ["text/csv", "application/vnd.apache.arrow.stream"])
+def follow_advice(request, error):
+    """Change the request as a user would on reading the refusal. Returns False if it names no way out."""
+    option = error.errors[0]["option"] if error.errors else None
+    column = error.errors[0]["column"] if error.errors else None
+    if error.code == "missing_value" and "Set `missing`" in error.detail:
+        request["missing"] = "mean"
+    elif option in ("encode", "metric") and "`encode`" in error.detail and "encode" not in request:
+        request["encode"] = "onehot"
+    elif option == "k" and request["k"] != 1:
+        request["k"] = 1
+    elif option == "labels":
+        labels = [row % 2 for row in range(len(request["labels"]))]
+        changed = labels != request["labels"]
+        request["labels"] = labels
+        return changed
+    elif option in request and option not in ("data", "k"):
+        del request[option]
+    elif "metric" in request:
+        del request["metric"]
+    elif column in request["data"] and len(request["data"]) > 1:
+        del request["data"][column]
+    else:
+        return False
+    return True
+
+
+def answer_or_none(service, name, request, accept):
+    """The answer to the request, or to what it becomes when each refusal's advice is followed."""
+    while True:
         try:
-            answer = service.raw(name, body, accept=accept)
-            if accept == "application/json":
-                response_model(name).model_validate_json(answer, extra="forbid")
-                if model := json.loads(answer).get("model"):
-                    service("assign", data=json.loads(body)["data"], model=model)
-            answered += 1
-        except AgrupaError:
-            continue
+            return service.raw(name, json.dumps(request), accept=accept)
+        except AgrupaError as error:
+            if not follow_advice(request, error):
+                return None
+
+
+def check_assignment(service, request, answer):
+    model = answer["model"]
+    assigned = service("assign", data=request["data"], model=model)
+    response_model("assign").model_validate(assigned, extra="forbid")
+    assert [label is None for label in assigned["labels"]] == [label is None for label in answer["labels"]]
+    assert sum(assigned["sizes"]) == answer["n"]
+    # A tree has no rule for new rows, and under these measures a medoid may be no nearer to itself than to another.
+    if model["method"] != "hierarchical" and model["metric"] not in ("russell_rao", "gower"):
+        assert assigned["labels"] == answer["labels"]
+
+
+@pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "assign"])
+def test_random_requests(service, name):
+    draw = random.Random(name)
+    answered = 0
+    for _ in range(ROUNDS):
+        request = random_request(draw, CATALOGUE[name].request)
+        accept = draw.choice(["application/json"] * 4 + ["text/csv", ARROW])
+        try:
+            body = answer_or_none(service, name, request, accept)
+            if body is not None and accept == "application/json":
+                response_model(name).model_validate_json(body, extra="forbid")
+                if (answer := json.loads(body)).get("model"):
+                    check_assignment(service, request, answer)
         except Exception as error:
-            error.add_note(body)
+            error.add_note(json.dumps(request))
             raise
-    assert answered > ROUNDS / 10
+        answered += body is not None
+    # What is left are tables that nothing can mend, such as a single row for a tree or for an analysis of variance.
+    assert answered > LEAST_SHARE_ANSWERED.get(name, 0.85) * ROUNDS
 
 
 def test_random_csv_text(service):

@@ -34,14 +34,14 @@ def test_a_cluster_keeps_its_colour(service):
 
 
 @pytest.mark.parametrize(("linkage", "k"), [("ward", 4), ("single", 150)])
-def test_large_tables_and_chains_stay_small(service, rng, linkage, k):
+def test_large_tables_and_chains_stay_small(roomy_service, rng, linkage, k):
     rows = planted(rng, 30_000, 3, 4, 6)[0] if linkage == "ward" else np.cumsum(np.arange(30_000.0))[:, None]
-    answer = service.file(
+    answer = roomy_service.file(
         f"hierarchical?linkage={linkage}&k={k}&plots={','.join(PLOTS)}", arrow_bytes(rows), ARROW
     )
     assert max(map(len, answer["plots"].values())) < 1_000_000
     assert any(re.fullmatch(r"\([\d,]+ rows\)", text) for text in texts(answer["plots"]["dendrogram"]))
-    assert "sampled" in service.warnings(answer)
+    assert "sampled" in roomy_service.warnings(answer)
 
 
 @pytest.mark.parametrize(

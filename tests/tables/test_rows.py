@@ -10,7 +10,6 @@ import pytest
 
 from agrupa.context import collect_warnings
 from agrupa.errors import AgrupaError
-from agrupa.prepare.coding import Feature
 from agrupa.schemas.media import JSON, XLSX
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables import csv_input, csv_text
@@ -18,11 +17,15 @@ from agrupa.tables import raw as raw_module
 from agrupa.tables.arrow_input import from_arrow
 from agrupa.tables.interpret import interpret, interpret_like
 from agrupa.tables.raw import find_empty_rows, from_matrix
+from agrupa.tables.table import NO_VALUES, Column
 from tests.tables.formats import COUNTED_BY_SENDER, FILES, FORMATS, read, written, xlsx_bytes
 
 NAN = float("nan")
 EMPTY = [None, None]
-FEATURES = [Feature("a", "numeric", ()), Feature("b", "numeric", ())]
+FEATURES = [
+    Column("a", "numeric", "feature", NO_VALUES, ()),
+    Column("b", "numeric", "feature", NO_VALUES, ()),
+]
 
 
 def table_of(form, header, rows, **options):
@@ -322,7 +325,7 @@ def test_a_reader_that_knows_the_empty_rows_is_believed():
 @pytest.mark.parametrize("kind", [pa.null(), pa.float64(), pa.int64(), pa.string(), pa.bool_(), pa.date32()])
 def test_a_batch_of_empty_rows_is_a_table_of_no_rows(kind):
     raw = from_arrow(pa.table({name: pa.nulls(3, kind) for name in ("id", "a", "b", "c", "other")}))
-    features = [*FEATURES, Feature("c", "nominal", ["p", "q"])]
+    features = [*FEATURES, Column("c", "nominal", "feature", NO_VALUES, ["p", "q"])]
     table = interpret_like(raw, ReadingOptions(id_column="id"), features, raw.names, "source")
     assert table.numbers.shape == (0, 2)
     assert table.rows.omissions().counts == {"for being empty": 3}

@@ -1,57 +1,72 @@
-"""/assign"""
+"""/assign: labels for new rows, from a stored model."""
+
+from typing import Any
 
 import numpy as np
 
-from agrupa.analyses import costs
-from agrupa.analyses.fitting import study_like
-from agrupa.analyses.gappy import relabel_gappy_rows, without_empty_rows
-from agrupa.analyses.opening import read_raw
+from agrupa.analyses.opening import read_dataset_like
+from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result
-from agrupa.analyses.study import Study
-from agrupa.context import collect_warnings, warn
-from agrupa.errors import OptionError
-from agrupa.kernels.jit import Indices, Vector
-from agrupa.methods.models import Prototypes, nearest_prototype, open_model
-from agrupa.operations.request import Request
-from agrupa.prepare.missing import features_with_gaps
-from agrupa.prepare.recipe import Recipe
-from agrupa.schemas.assign import AssignRequest
-from agrupa.tables.interpret import interpret_like
-from agrupa.tables.table import Table
+from agrupa.analyses.row_table import delivered, row_table
+from agrupa.analyses.table_answer import table_answer
+from agrupa.context import hold
+from agrupa.kernels.jit import Indices
+from agrupa.methods.base import NOISE
+from agrupa.methods.predictors import Assignment, Predictor, assignment
+from agrupa.methods.registry import METHODS
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Summary
+from agrupa.prepare.measuring import Measuring
+from agrupa.prepare.pipeline import account_for_new_rows, load_preprocessor, model_features, prepare_like
+from agrupa.prepare.steps import Preprocessor
+from agrupa.prepare.stored import require
+from agrupa.schemas.assign import Assigned, AssignRequest, AssignResponse
+from agrupa.schemas.model import Model
+
+_Counts = tuple[Indices, Summary]
 
 
-def assign_rows(
-    table: Table, recipe: Recipe, prototypes: Prototypes, missing: str
-) -> tuple[Study, Indices, Vector]:
-    if missing != "nearest" or recipe.metric == "gower" or not features_with_gaps(table):
-        study = study_like(table, recipe, missing)
-        return study, *nearest_prototype(study, prototypes)
-    if recipe.metric != "euclidean" or (recipe.transform is not None and recipe.transform.ndim > 1):
-        raise OptionError("`missing` nearest needs a Euclidean model. Use mean or drop.", option="missing")
-    table = without_empty_rows(table)
-    with collect_warnings():
-        study = study_like(table, recipe, "mean")
-    labels, distances = nearest_prototype(study, prototypes)
-    relabel_gappy_rows(table, recipe, prototypes, labels, distances)
-    warn("cells_filled", "Rows with missing cells were assigned, and measured, by the cells that they have.")
-    return study, labels, distances
+def open_model(model: Model) -> tuple[Preprocessor, Predictor]:
+    """A stored model's steps, and what labels the rows that they have prepared. Raises if it is damaged."""
+    require(model.method in METHODS, "`method` is unknown")
+    preprocessor = load_preprocessor(model)
+    return preprocessor, METHODS[model.method].predictor.load(model, preprocessor.step(Measuring).width)
+
+
+def _merge_counts(first: _Counts, second: _Counts) -> _Counts:
+    return first[0] + second[0], first[1].merge(second[1])
 
 
 def assign(request: Request[AssignRequest]) -> Result:
-    options, model = request.options, request.options.model
-    recipe, prototypes = open_model(model)
-    table = interpret_like(
-        read_raw(request), options, recipe.features, model.table_columns, "model", request.cells("ids")
+    """Prepare the rows as the training rows were, and give each its cluster."""
+    options = request.options
+    model = options.model.updated(missing=options.missing or options.model.missing)
+    preprocessor, predictor = open_model(model)
+    dataset = prepare_like(
+        read_dataset_like(request, model_features(model), model.table_columns), preprocessor
     )
-    costs.kmeans(len(table), len(recipe.weights), len(prototypes.rows), 1, False)
-    study, labels, distances = assign_rows(table, recipe, prototypes, options.missing or model.missing)
-    fields = study.answer(options.include) | {
-        "labels": study.by_input_row(labels),
-        "distance": study.by_input_row(distances),
-    }
-    fields["sizes"] = np.bincount(labels, minlength=len(prototypes.rows))
-    return Result(
-        fields,
-        lambda: {"id": study.row_ids, "cluster": fields["labels"], "distance": fields["distance"]},
-        tabulated=("ids", "labels", "distance"),
-    )
+    # Rows in memory are assigned once. A source's are assigned for the sizes, and again as they are sent.
+    found = None if dataset.whole is None else assignment(predictor, dataset.whole)
+
+    def assigned(batch: Batch) -> Assignment:
+        return found or assignment(predictor, batch)
+
+    def counts(batch: Batch) -> _Counts:
+        labels = assigned(batch).labels
+        return np.bincount(labels[labels != NOISE], minlength=predictor.k), Summary.of(batch.observed)
+
+    def by_row(batch: Batch) -> dict[str, Any]:
+        labels, distances = assigned(batch)
+        return {"cluster": batch.rows.spread(labels), "distance": batch.rows.spread(distances)}
+
+    sizes, observed = dataset.reduce(counts, _merge_counts, "assigning", with_empty=True)
+    account_for_new_rows(dataset, observed)
+    own = Assigned(labels=None, distance=None, sizes=sizes)
+    if dataset.whole is not None:
+        hold(costs.returned(dataset.whole.rows.sent, "some rows"))
+        results = by_row(dataset.whole)
+        own = Assigned(labels=results["cluster"], distance=results["distance"], sizes=sizes)
+    answer = AssignResponse.joined(table_answer(dataset, options, observed.count), own)
+    table = row_table(request, dataset, by_row)
+    return Result(delivered(request, answer, table), table, ("ids", "labels", "distance"))

@@ -1,117 +1,218 @@
-"""What the clustering endpoints do alike."""
+"""The one path of every clustering endpoint: prepare, choose k, fit, evaluate and answer."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from agrupa.analyses import costs
-from agrupa.analyses.result import Result
-from agrupa.analyses.study import Study, Subject
-from agrupa.context import warn, warn_undefined
+from agrupa.analyses.given_distances import read_distances
+from agrupa.analyses.opening import measured, read_dataset
+from agrupa.analyses.request import Request
+from agrupa.analyses.result import Result, Subject
+from agrupa.analyses.row_table import clusters_and_widths, delivered, row_table
+from agrupa.analyses.table_answer import table_answer
+from agrupa.context import Notice, collect_warnings, hold, pass_on, warn
 from agrupa.errors import OptionError
-from agrupa.evaluate.methods import Method
-from agrupa.evaluate.outliers import outlying_rows
-from agrupa.evaluate.profiles import profiles
-from agrupa.evaluate.quality import quality_fields, row_table, wanted_figures
-from agrupa.evaluate.selection import MAX_SWEEP, choose_k, warn_of_tiny_clusters
-from agrupa.evaluate.stability import RESAMPLES, mean_jaccard, resample_size
-from agrupa.evaluate.verdict import sample_of
-from agrupa.kernels.hierarchy.tree import Tree
-from agrupa.kernels.jit import Indices
-from agrupa.kernels.partition.prototypes import central_rows, nearest_to_means
-from agrupa.methods.models import Prototypes, model_json
-from agrupa.schemas.clustering import ClusteringOptions
-from agrupa.tables.table import Table
+from agrupa.evaluate.groups import Groups, labeller_of
+from agrupa.evaluate.outliers import warn_of_tiny_clusters
+from agrupa.evaluate.profiles import profiles, rows_at, typical_rows
+from agrupa.evaluate.quality import quality, wanted_figures
+from agrupa.evaluate.selection import DEFAULT_RANGE, MAX_SWEEP, checked_range, choose_k, sweep_entries
+from agrupa.evaluate.stability import stability
+from agrupa.methods.base import NOISE, Clustering, Method
+from agrupa.prepare import costs
+from agrupa.prepare.dataset import Dataset
+from agrupa.prepare.measures import find_measure
+from agrupa.prepare.pipeline import choose_metric
+from agrupa.prepare.screening import screened
+from agrupa.schemas.clustering import (
+    ClusteringOptions,
+    ClusteringResponse,
+    Clusters,
+    Profile,
+    Selection,
+    SweepEntry,
+)
+from agrupa.schemas.measure import MeasureUsed
+from agrupa.schemas.model import VERSION, Model
+
+# The elbow plot goes this far past a given k.
+_KS_PAST_THE_CHOSEN = 3
 
 
-@dataclass
-class Clustering:
-    """`fields` are the response's fields that are particular to the method. An uncut tree has no labels."""
-
-    method: Method
-    labels: Indices | None = None
-    k: int | None = None
-    prototypes: Prototypes | None = None
-    medoids: Indices | None = None
-    tree: Tree | None = None
-    fields: dict[str, Any] = field(default_factory=dict)
-
-
-def check_k(k: int, count: int) -> None:
-    if k > count:
-        raise OptionError(f"`k` is {k:,}, but the table has only {count:,} rows.", option="k")
-
-
-def _stability(study: Study, labels: Indices, k: int, method: Method, seed: int) -> dict[str, Any]:
-    count, size, rng = len(labels), resample_size(method, k), np.random.default_rng(seed)
-    if count > size:
-        warn("sampled", f"`stability` clustered resamples of {size:,} rows.")
-    rows = sample_of(count, RESAMPLES * size, rng)
-    space = study.space_of(rows)
-    costs.trials(space, method, min(count, size), k, RESAMPLES)
-    by_cluster = mean_jaccard(space, labels[rows], k, method, rng)
-    if np.isnan(by_cluster).any():
-        warn_undefined("A cluster's `stability`", "no resample held any of its rows")
-    return {"by_cluster": by_cluster, "mean": np.nanmean(by_cluster), "resamples": RESAMPLES}
-
-
-def _typical_rows(study: Study, clustering: Clustering, labels: Indices, k: int) -> Indices:
-    if clustering.medoids is not None:
-        return clustering.medoids
-    return (
-        nearest_to_means(study.rows, labels, k)
-        if study.is_euclidean
-        else central_rows(study.space, labels, k)
-    )
-
-
-def clustering_result(
-    study: Study,
-    clustering: Clustering,
-    options: ClusteringOptions,
-    include: Collection[str],
-    described: Table | None = None,
-    missing: str | None = None,
-) -> Result:
-    """`described` is the table to profile, and `missing` the model's policy, where they are not the study's."""
-    labels, k, tree = clustering.labels, clustering.k, clustering.tree
-    fields = (
-        study.answer(include)
-        | {"metric": study.metric, "labels": None, "k": k, "sizes": None}
-        | clustering.fields
-    )
-    wanted = wanted_figures(options.quality, len(study.table), labels is not None, tree is not None)
-    fields |= quality_fields(study, wanted, labels, tree)
-    if labels is not None and k:
-        fields |= {
-            "labels": study.by_input_row(labels),
-            "sizes": np.bincount(labels, minlength=k),
-            "model": None,
-        }
-        warn_of_tiny_clusters(study, outlying_rows(labels), "took a cluster of their own")
-        if "stability" in include:
-            fields["stability"] = _stability(study, labels, k, clustering.method, options.seed)
-        if "profiles" in include:
-            costs.by_group(study.table, k)
-            fields["profiles"] = profiles(
-                described or study.table, labels, k, _typical_rows(study, clustering, labels, k)
-            )
-    elif needy := sorted({"stability", "profiles"}.intersection(include)):
-        raise OptionError(f"`{needy[0]}` needs clusters: give `k` or `height`.", option="include")
-    if clustering.prototypes:
-        transform = study.fitted.transform
-        costs.returned(
-            clustering.prototypes.rows.size + (0 if transform is None else transform.size), "some clusters"
+def check_request(kind: type[Method[Any]], options: ClusteringOptions, has_distances: bool) -> None:
+    """Refuse what the method cannot do, before any table is read."""
+    if has_distances and kind.needs_table:
+        raise OptionError(
+            f"{kind.title} needs `data`. For precomputed `distances`, use /kmedoids.", option="distances"
         )
-        names = [column.name for column in study.table.columns]
-        fields["model"] = model_json(study.fitted, clustering.prototypes, names, missing or options.missing)
+    checked_range(options)
+    kind.requested_k(options)
 
-    def sweep() -> dict[str, Any]:
-        high = min(max(10, (k or 0) + 3), MAX_SWEEP)
-        automatic = options.model_copy(update={"k": "auto", "k_range": [1, high]})
-        return choose_k(study, automatic, clustering.method, tree, decides=False)
 
-    subject = Subject(study, labels, range(k or 0), tree, getattr(options, "height", None), sweep)
-    return Result(fields, lambda: row_table(study, fields, fields["labels"]), subject=subject)
+def check_metric(kind: type[Method[Any]], options: ClusteringOptions, metric: str, p: float | None) -> None:
+    """Refuse a measure that the method cannot use."""
+    if kind.needs_euclidean(options) and not find_measure(metric, p or 2).is_euclidean:
+        raise kind.not_euclidean(options, metric)
+
+
+def cluster(dataset: Dataset, method: Method[Any]) -> tuple[Clustering, Selection | None]:
+    """The method's clustering of a prepared dataset, and how its k was chosen, if it was."""
+    k = method.requested_k(method.options)
+    seed = method.options.seed
+
+    @cache
+    def fit_in_memory(k: int | None) -> tuple[Clustering, list[Notice]]:
+        # Only the fit that is kept gives its warnings.
+        with collect_warnings() as warnings:
+            return method.run(dataset.in_memory(seed), k), warnings
+
+    selection = None
+    if k == "auto":
+        batch = dataset.in_memory(seed)
+        if len(batch) < dataset.count:
+            warn("sampled", f"k was chosen on a seeded sample of {len(batch):,} of the source's rows.")
+        selection = choose_k(batch, method, lambda k: np.asarray(fit_in_memory(k)[0].labels))
+        k = selection.k
+    if dataset.whole is None:
+        assert k
+        return method.fit_in_batches(dataset, k), selection
+    clustering, warnings = fit_in_memory(k)
+    pass_on(warnings)
+    return clustering, selection
+
+
+def _model(dataset: Dataset, method: Method[Any], clustering: Clustering) -> Model | None:
+    if clustering.predictor is None or dataset.metric.is_precomputed:
+        return None
+    fields = dataset.preprocessor.save(dataset.columns) | clustering.predictor.save()
+    numbers = sum(value.size for value in fields.values() if isinstance(value, np.ndarray))
+    hold(costs.returned(numbers, "some clusters"))
+    return Model(version=VERSION, method=method.name, **fields)
+
+
+def _profiles(dataset: Dataset, groups: Groups, clustering: Clustering, only_observed: bool) -> list[Profile]:
+    if clustering.medoids is not None and dataset.whole is not None:
+        return profiles(groups, rows_at(dataset.whole, clustering.medoids), only_observed)
+    return profiles(groups, typical_rows(groups), only_observed)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A clustering, with all that led to it."""
+
+    dataset: Dataset
+    method: Method[Any]
+    clustering: Clustering
+    selection: Selection | None
+    groups: Groups | None
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, method: Method[Any], clustering: Clustering, selection: Selection | None
+    ) -> "Fitted":
+        """With the clusters as groups."""
+        return cls(dataset, method, clustering, selection, Groups.of_clustering(dataset, clustering))
+
+    def _clusters(self, include: Collection[str], only_observed: bool) -> Clusters:
+        dataset = self.dataset
+        clustering = self.clustering
+        groups = self.groups
+        if clustering.k is None:
+            if needy := sorted({"stability", "profiles"}.intersection(include)):
+                raise OptionError(f"`{needy[0]}` needs clusters: give `k` or `height`.", option="include")
+            return Clusters(labels=None, k=None, sizes=None)
+        labels = noise = certainty = firmness = described = None
+        if dataset.whole is not None and clustering.labels is not None:
+            labels = dataset.whole.rows.spread(clustering.labels)
+            if self.method.finds_noise:
+                noise = int(np.count_nonzero(clustering.labels == NOISE))
+            if clustering.memberships is not None:
+                hold(costs.returned(dataset.whole.rows.sent, "some rows"))
+                certainty = dataset.whole.rows.spread(clustering.memberships.max(axis=1))
+            if groups and "stability" in include:
+                firmness = stability(dataset.whole, clustering.labels, clustering.k, self.method)
+        if groups:
+            warn_of_tiny_clusters(groups)
+        if "profiles" in include:
+            described = _profiles(dataset, groups, clustering, only_observed) if groups else []
+        return Clusters(
+            labels=labels,
+            k=clustering.k,
+            sizes=groups.sizes if groups else [],
+            noise=noise,
+            certainty=certainty,
+            selection=self.selection,
+            stability=firmness,
+            profiles=described,
+            model=_model(dataset, self.method, clustering),
+        ).sparse("model")
+
+    def answer(self, options: ClusteringOptions, only_observed: bool = False) -> ClusteringResponse:
+        """The fields that all methods share. With `only_observed`, profiles leave out cells that were filled in."""
+        dataset = self.dataset
+        tree = self.clustering.tree
+        wanted = wanted_figures(
+            options.quality, dataset.count, self.clustering.k is not None, tree is not None
+        )
+        return ClusteringResponse.joined(
+            table_answer(dataset, options),
+            MeasureUsed.of(dataset.metric.name),
+            quality(dataset, wanted, self.groups, tree, options.seed),
+            self._clusters(options.include, only_observed),
+        )
+
+    def _subject(self, answer: ClusteringResponse) -> Subject:
+        whole = self.dataset.whole
+        assert whole is not None, "plots load a source"
+
+        def sweep() -> list[SweepEntry]:
+            if self.selection:
+                return self.selection.sweep
+            high = max(DEFAULT_RANGE[1], (self.clustering.k or 0) + _KS_PAST_THE_CHOSEN)
+            return sweep_entries(whole, self.method, min(high, MAX_SWEEP))
+
+        batch = self.groups.in_memory()[0] if self.groups else whole
+        clustering = self.clustering
+        return Subject(
+            batch,
+            self.groups,
+            clustering.tree,
+            clustering.cut_height,
+            answer.silhouette,
+            answer.profiles,
+            sweep,
+        )
+
+    def result(self, request: Request[ClusteringOptions], answer: ClusteringResponse) -> Result:
+        """The answer, with its table and its plots."""
+        if self.dataset.whole is None:
+            label = labeller_of(self.clustering)
+            table = row_table(
+                request, self.dataset, lambda batch: {"cluster": batch.rows.spread(label(batch))}
+            )
+        else:
+            table = row_table(request, self.dataset, clusters_and_widths(answer.labels, answer.silhouette))
+        return Result(
+            delivered(request, answer, table), table, ("ids", "labels"), lambda: self._subject(answer)
+        )
+
+
+def cluster_with(kind: type[Method[Any]], request: Request[ClusteringOptions]) -> Result:
+    """A method's own endpoint."""
+    options = request.options
+    check_request(kind, options, request.has("distances"))
+    if request.has("distances"):
+        dataset = read_distances(request)
+    else:
+        dataset = read_dataset(request)
+        metric = choose_metric(dataset.features, options, kind.needs_euclidean(options))
+        check_metric(kind, options, metric, options.p)
+        if options.k == "auto":
+            dataset = screened(dataset, options)
+        dataset = measured(dataset, options, metric)
+    method = kind(options, dataset.metric)
+    fitted = Fitted.of(dataset, method, *cluster(dataset, method))
+    return fitted.result(request, kind.response.joined(fitted.answer(options), fitted.clustering.figures))

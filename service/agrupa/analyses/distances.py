@@ -1,4 +1,4 @@
-"""/distances"""
+"""/distances: a matrix, or each row's nearest rows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,171 +6,214 @@ from typing import Any
 
 import numpy as np
 
-from agrupa.analyses import costs
 from agrupa.analyses.explain import explanation
-from agrupa.analyses.fitting import study_like
-from agrupa.analyses.opening import open_study
-from agrupa.analyses.result import LazyMatrix, Result
-from agrupa.analyses.study import Study, Subject
-from agrupa.context import warn_undefined
+from agrupa.analyses.given_distances import read_distances
+from agrupa.analyses.opening import measured, read_dataset, read_raw
+from agrupa.analyses.request import Request
+from agrupa.analyses.result import Batches, LazyMatrix, Result, Subject, one_batch
+from agrupa.analyses.table_answer import coded_rows, table_answer
+from agrupa.context import Cost, hold, reserve, warn_undefined
 from agrupa.errors import OptionError
 from agrupa.kernels.distances import matrix
 from agrupa.kernels.distances.formulas import RUSSELL_RAO
 from agrupa.kernels.distances.neighbors import nearest
-from agrupa.kernels.distances.space import Space, toward
+from agrupa.kernels.distances.space import Space, pair_work
 from agrupa.kernels.jit import Vector
-from agrupa.operations.request import Request
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import InMemory, Summary
+from agrupa.prepare.pipeline import account_for_new_rows, prepare_like
 from agrupa.schemas import media
-from agrupa.schemas.distances import DistancesRequest
+from agrupa.schemas.distances import (
+    Detour,
+    Distances,
+    DistancesRequest,
+    DistancesResponse,
+    Neighbors,
+    Triangle,
+)
+from agrupa.schemas.measure import MeasureUsed
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.interpret import interpret_like
+from agrupa.tables.rows import Rows
+
+# Distances that differ by less than this share differ by rounding alone.
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
 class _Pairs:
-    """The rows of `study` against those of `other`, which may be the same."""
+    """The rows of `batch` against those of `other`, which may be the same."""
 
-    study: Study
-    other: Study
+    batch: Batch
+    other: Batch
     space: Space
 
     @property
     def is_square(self) -> bool:
-        return self.other is self.study
+        return self.other is self.batch
 
 
-def _pairs(request: Request[DistancesRequest], study: Study) -> _Pairs:
+def _pairs(request: Request[DistancesRequest], batch: Batch) -> _Pairs:
     options = request.options
+    metric = batch.metric
     if not request.has("against"):
-        return _Pairs(study, study, study.space)
-    if not study.recipe or options.layout == "condensed" or "triangle" in options.include:
+        return _Pairs(batch, batch, batch.space)
+    if metric.is_precomputed or options.layout == "condensed" or options.includes("triangle"):
         raise OptionError(
             "`against` needs `data`, and has no condensed layout or triangle check.", option="against"
         )
-    raw, order = request.table("against"), [column.name for column in study.table.columns]
-    costs.table(len(raw), len(raw.columns))
-    table = interpret_like(
-        raw, ReadingOptions(decimal=options.decimal), study.recipe.features, order, "against"
-    )
-    other = study_like(table, study.recipe, options.missing)
-    space = toward(study.recipe.space(study.rows), study.recipe.kernel_rows(other.rows)[0])
-    if study.recipe.may_be_undefined(study.rows, other.rows):
-        costs.pass_over_pairs(space, 1)
-        study.recipe.refuse_undefined_pairs(space, study.table, "`against` row")
-    return _Pairs(study, other, space)
+    order = [column.name for column in batch.table.columns]
+    reading = ReadingOptions(decimal=options.decimal)
+    table = interpret_like(read_raw(request, "against"), reading, batch.table.features, order, "against")
+    dataset = prepare_like(InMemory(Batch.of(table)), batch.preprocessor)
+    other = dataset.in_memory(options.seed)
+    account_for_new_rows(dataset, Summary.of(other.observed))
+    hold(costs.copies(2, len(batch) + len(other), batch.points.shape[1]))
+    space = metric.space_between(batch.points, other.points)
+    if metric.may_be_undefined(batch.points, other.points):
+        with reserve(costs.pass_over_pairs(space, passes=1)):
+            metric.refuse_undefined_pairs(space, batch.rows, other.rows)
+    return _Pairs(batch, other, space)
 
 
 def _to_similarity(pairs: _Pairs) -> Callable[[Vector], Vector]:
     """A function that converts distances in place."""
-    low, high = 0.0, 1.0
-    if not (pairs.study.recipe and pairs.study.recipe.measure.has_own_similarity):
-        costs.pass_over_pairs(pairs.space, 1)
+    if pairs.batch.metric.measure.has_own_similarity:
+        return lambda values: np.subtract(1, values, out=values)
+    with reserve(costs.pass_over_pairs(pairs.space, passes=1)):
         low, high = matrix.distance_range(pairs.space, condensed=pairs.is_square)
-        if high - low <= 1e-14 * high:
-            warn_undefined(
-                "Each similarity off the diagonal", "all distances are equal, so they have no range"
-            )
-            high = np.nan
-
-    def convert(values: Vector) -> Vector:
-        np.subtract(high, values, out=values)
-        return values if (low, high) == (0, 1) else np.divide(values, high - low, out=values)
-
-    return convert
+    if high - low <= _ROUNDING * high:
+        warn_undefined("Each similarity off the diagonal", "all distances are equal, so they have no range")
+        high = np.nan
+    return lambda values: np.divide(np.subtract(high, values, out=values), high - low, out=values)
 
 
-def _kept_ids(study: Study) -> Any:
-    ids, kept = study.row_ids, study.table.rows.kept
-    return ids if kept is None else ids[kept] if isinstance(ids, np.ndarray) else [ids[row] for row in kept]
+def _ids(rows: Rows) -> Any:
+    """The id, or else the number, of every row that was sent, as an array."""
+    ids = rows.sent_ids()
+    return ids if isinstance(ids, np.ndarray) else np.array(ids, object)
+
+
+def _kept_ids(rows: Rows) -> Any:
+    return _ids(rows)[rows.numbers()]
+
+
+def _matrix_cost(pairs: _Pairs, condensed: bool, accept: str) -> Cost:
+    """The server may have to hold the whole response for a slow reader."""
+    space = pairs.space
+    count = len(pairs.batch)
+    entries = count * (count - 1) // 2 if condensed else count * space.targets
+    if accept != media.ARROW:
+        entry_bytes = 26
+        entry_work = 30
+    else:
+        # Arrow is stored by columns, so a square matrix is also made whole before it is sent.
+        entry_bytes = 8 if condensed else 16
+        entry_work = 2
+    # The block that is being written, and each target's column name.
+    buffers = 40 * min(entries, 2**21) + 2_000 * space.targets
+    return Cost(
+        entry_bytes * entries + buffers,
+        entries * (pair_work(space) + entry_work),
+        "Ask for `neighbors` in place of the whole matrix. To cluster, /hierarchical with ward or single "
+        "linkage and /kmeans need no matrix.",
+    )
 
 
 def _lazy_matrix(pairs: _Pairs, options: DistancesRequest) -> LazyMatrix:
     condensed = options.layout == "condensed"
     convert = _to_similarity(pairs) if options.output == "similarity" else None
+    # Russell–Rao alone puts a row at some distance from itself.
+    sets_diagonal = pairs.is_square and not condensed and (convert or pairs.space.kind == RUSSELL_RAO)
 
     def blocks_of(space: Space, entries: int) -> Iterator[Vector]:
         for first, block in matrix.blocks(space, condensed, entries):
             if convert:
                 convert(block)
-            if pairs.is_square and not condensed and (convert or space.kind == RUSSELL_RAO):
-                block[first :: space.targets + 1][: len(block) // space.targets] = 1 if convert else 0
+            if sets_diagonal:
+                np.fill_diagonal(block.reshape(-1, space.targets)[:, first:], 1 if convert else 0)
             yield block
 
     def transposed(entries: int) -> Iterator[Vector]:
         if pairs.is_square:
             return blocks_of(pairs.space, entries)
-        return blocks_of(toward(pairs.other.fitted.space(pairs.other.rows), pairs.space.rows), entries)
-
-    rows, columns = (None, None) if condensed else (_kept_ids(pairs.study), _kept_ids(pairs.other))
-
-    def lengths(entries: int) -> list[int]:
-        return [length for _, _, length in matrix.block_layout(pairs.space, condensed, entries)]
+        return blocks_of(pairs.batch.metric.space_between(pairs.other.points, pairs.batch.points), entries)
 
     return LazyMatrix(
-        lambda entries: blocks_of(pairs.space, entries), lengths, rows, columns, transposed, options.output
+        blocks=lambda entries: blocks_of(pairs.space, entries),
+        block_lengths=lambda entries: [
+            length for _, _, length in matrix.block_layout(pairs.space, condensed, entries)
+        ],
+        transposed=transposed,
+        value_name=options.output,
+        row_ids=None if condensed else _kept_ids(pairs.batch.rows),
+        column_ids=None if condensed else _kept_ids(pairs.other.rows),
     )
 
 
-def _neighbors(pairs: _Pairs, options: DistancesRequest, count: int, fields: dict[str, Any]) -> Result:
-    study, space = pairs.study, pairs.space
-    if count > (most := space.targets - pairs.is_square):
+def _neighbors(pairs: _Pairs, count: int, output: str) -> tuple[Neighbors, Batches]:
+    """For JSON, and as a table with a line for each neighbour."""
+    rows = pairs.batch.rows
+    most = len(pairs.other) - 1 if pairs.is_square else len(pairs.other)
+    if count > most:
         raise OptionError(
             f"`neighbors` is {count:,}, but there are only {most:,} other rows.", option="neighbors"
         )
-    costs.returned(len(space.rows) * (2 * count + 4), "some `neighbors`")
-    costs.pass_over_pairs(space, 1 + count / 20)
-    found, values = nearest(space, count, pairs.is_square)
-    found, name = pairs.other.table.rows.number(found), "distances"
-    if options.output == "similarity":
-        values, name = _to_similarity(pairs)(values), "similarities"
+    hold(costs.returned(len(rows) * (2 * count + 4), "some `neighbors`"))
+    with reserve(costs.pass_over_pairs(pairs.space, passes=1 + count / 20)):
+        positions, values = nearest(pairs.space, count, pairs.is_square)
+    numbers = pairs.other.rows.number(positions)
+    if output == "similarity":
+        values = _to_similarity(pairs)(values)
+        neighbors = Neighbors(indices=rows.spread(numbers), similarities=rows.spread(values))
+    else:
+        neighbors = Neighbors(indices=rows.spread(numbers), distances=rows.spread(values))
 
     def columns() -> dict[str, Any]:
-        own, other = (
-            np.asarray(ids, None if isinstance(ids, np.ndarray) else object)
-            for ids in (_kept_ids(study), pairs.other.row_ids)
-        )
-        ranks = np.tile(np.arange(1, count + 1), len(own))
         return {
-            "id": own.repeat(count),
-            "rank": ranks,
-            "neighbor": other[found.ravel()],
-            options.output: values.ravel(),
+            "id": _kept_ids(rows).repeat(count),
+            "rank": np.tile(np.arange(1, count + 1), len(rows)),
+            "neighbor": _ids(pairs.other.rows)[numbers.ravel()],
+            output: values.ravel(),
         }
 
-    fields["neighbors"] = {"indices": study.by_input_row(found), name: study.by_input_row(values)}
-    return Result(fields, columns, tabulated=("ids", "neighbors"), subject=Subject(study))
+    return neighbors, one_batch(columns)
 
 
-def _triangle(study: Study) -> dict[str, Any]:
-    costs.triangle(len(study.table))
-    worst = matrix.worst_detour(matrix.square_matrix(study.space))
+def _triangle(batch: Batch) -> Triangle:
+    count = len(batch)
+    with reserve(
+        Cost(costs.FLOAT_BYTES * count**2, count**3 / 10, "Leave out `triangle`, or check a sample.")
+    ):
+        worst = matrix.worst_detour(matrix.square_matrix(batch.space))
     if worst is None:
-        return {"holds": True, "worst": None}
-    rows = study.table.rows.number(np.array([worst.start, worst.via, worst.end]))
-    return {"holds": False, "worst": {"rows": rows, "excess": worst.excess}}
+        return Triangle(holds=True, worst=None)
+    numbers = batch.rows.number(np.array([worst.start, worst.via, worst.end]))
+    return Triangle(holds=False, worst=Detour(rows=numbers, excess=worst.excess))
 
 
 def distances(request: Request[DistancesRequest]) -> Result:
-    options, study = request.options, open_study(request)
-    pairs = _pairs(request, study)
+    """Between the table's rows, or from them to the rows in `against`."""
+    options = request.options
+    dataset = (
+        read_distances(request) if request.has("distances") else measured(read_dataset(request), options)
+    )
+    batch = dataset.in_memory(options.seed)
+    pairs = _pairs(request, batch)
     if not options.neighbors and request.accept not in (media.SVG, media.PNG):
-        count, square = len(study.table), options.layout == "square"
-        costs.matrix(
-            pairs.space,
-            count * pairs.space.targets if square else count * (count - 1) // 2,
-            request.accept,
-            square,
-        )
-    fields = study.answer(options.include) | {"metric": study.metric}
+        hold(_matrix_cost(pairs, options.layout == "condensed", request.accept))
+    own = Distances(
+        coded=coded_rows(dataset, "coded") if options.includes("coded") else None,
+        explanation=explanation(batch, pairs.other, *options.explain) if options.explain else None,
+        triangle=_triangle(batch) if options.includes("triangle") else None,
+    ).sparse()
     if not pairs.is_square:
-        fields |= {
-            "against_ids": pairs.other.table.rows.ids,
-            "against_kept_rows": pairs.other.table.rows.kept,
-        }
-    if options.explain:
-        fields["explanation"] = explanation(study, pairs.other, *options.explain)
-    if "triangle" in options.include:
-        fields["triangle"] = _triangle(study)
-    if options.neighbors:
-        return _neighbors(pairs, options, options.neighbors, fields)
-    return Result(fields, matrix=_lazy_matrix(pairs, options), tabulated=(), subject=Subject(study))
+        own = own.updated(against_ids=pairs.other.rows.ids, against_kept_rows=pairs.other.rows.kept)
+    answer = DistancesResponse.joined(
+        table_answer(dataset, options), MeasureUsed.of(dataset.metric.name), own
+    )
+    if not options.neighbors:
+        return Result(answer, _lazy_matrix(pairs, options), subject=lambda: Subject(batch))
+    neighbors, table = _neighbors(pairs, options.neighbors, options.output)
+    return Result(answer.updated(neighbors=neighbors), table, ("ids", "neighbors"), lambda: Subject(batch))

@@ -1,29 +1,36 @@
 """One pair's similarity, taken apart."""
 
-from typing import Any
-
 import numpy as np
 
-from agrupa.analyses.study import Study
 from agrupa.errors import OptionError
+from agrupa.kernels.jit import Vector
+from agrupa.prepare.batch import Batch
+from agrupa.schemas.distances import Contingency, Explanation, Partial
+from agrupa.tables.raw import EXACT_INTEGERS
+from agrupa.tables.table import Column
 
 
-def explanation(study: Study, other: Study, first: int, second: int) -> dict[str, Any]:
-    if study.recipe is None or study.recipe.measure.is_numeric:
+def _contingency(x: Vector, y: Vector, weights: Vector) -> Contingency:
+    def count(cells: Vector) -> float:
+        total = float(cells @ weights)
+        return int(total) if total.is_integer() and total < EXACT_INTEGERS else total
+
+    return Contingency(a=count(x * y), b=count(x * (1 - y)), c=count((1 - x) * y), d=count((1 - x) * (1 - y)))
+
+
+def _partial(feature: Column, x: float, y: float) -> Partial:
+    if np.isnan(x + y) or (feature.type == "asymmetric" and x + y == 0):
+        return Partial(column=feature.name, similarity=None, weight=0.0)
+    return Partial(column=feature.name, similarity=1 - min(abs(x - y), 1.0), weight=feature.weight)
+
+
+def explanation(batch: Batch, other: Batch, first: int, second: int) -> Explanation:
+    """For row `first` of one batch and row `second` of the other: their counts of matches, or Gower's terms."""
+    metric = batch.metric
+    if not metric.measure.is_binary and metric.name != "gower":
         raise OptionError("`explain` is for gower and the binary measures.", option="explain")
-    x, y = (
-        study.rows[study.positions([first], "explain")[0]],
-        other.rows[other.positions([second], "explain")[0]],
-    )
-    if study.metric != "gower":
-        cells = {"a": x * y, "b": x * (1 - y), "c": (1 - x) * y, "d": (1 - x) * (1 - y)}
-        counts = {name: float(cell @ study.recipe.weights) for name, cell in cells.items()}
-        return {
-            "contingency": {name: int(n) if n.is_integer() and n < 2**53 else n for name, n in counts.items()}
-        }
-    partials = []
-    for feature, a, b in zip(study.recipe.features, x, y, strict=True):
-        skipped = np.isnan(a + b) or (feature.type == "asymmetric" and a + b == 0)
-        similarity, weight = (None, 0.0) if skipped else (1 - min(abs(a - b), 1.0), feature.weight)
-        partials.append({"column": feature.name, "similarity": similarity, "weight": weight})
-    return {"partials": partials}
+    (x,) = batch.points[batch.rows.positions([first], "explain")]
+    (y,) = other.points[other.rows.positions([second], "explain")]
+    if metric.measure.is_binary:
+        return Explanation(contingency=_contingency(x, y, metric.weights))
+    return Explanation(partials=[_partial(*cells) for cells in zip(batch.table.features, x, y, strict=True)])

@@ -1,33 +1,41 @@
 """Checking a linkage matrix that the caller made."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from agrupa.errors import OptionError
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Matrix
 
+# Sums of heights stay finite below this.
+_LARGEST_HEIGHT = 1e300
+
+
+def _require_of_each_row(holds: NDArray[np.bool_] | np.bool_, rule: str) -> None:
+    if not holds.all():
+        raise OptionError(
+            f"`linkage_matrix` must {rule}, unlike its row {int(holds.argmin())}.", option="linkage_matrix"
+        )
+
 
 def checked_tree(matrix: Matrix, count: int) -> Tree:
     """A caller's linkage matrix, if it is a valid tree over `count` rows."""
-
-    def refusal(fault: str, faulty: Any = None) -> OptionError:
-        place = "" if faulty is None else f", unlike its row {int(faulty.argmax())}"
-        return OptionError(f"`linkage_matrix` must {fault}{place}.", option="linkage_matrix")
-
     if matrix.shape != (count - 1, 4):
-        raise refusal(f"have {count - 1:,} rows of 4 numbers for {count:,} rows of data")
-    if (faulty := ~((matrix >= 0) & (matrix <= 1e300)).all(axis=1)).any():
-        raise refusal("hold finite numbers that are not negative", faulty)
+        raise OptionError(
+            f"`linkage_matrix` must have {count - 1:,} rows of 4 numbers for {count:,} rows of data.",
+            option="linkage_matrix",
+        )
+    is_in_range = (matrix >= 0) & (matrix <= _LARGEST_HEIGHT)
+    _require_of_each_row(is_in_range.all(axis=1), "hold finite numbers that are not negative")
     children = matrix[:, :2]
-    if (
-        faulty := ((children % 1 != 0) | (children >= count + np.arange(count - 1)[:, None])).any(axis=1)
-    ).any():
-        raise refusal("join only clusters that exist by then, numbered from 0 as in SciPy", faulty)
+    exists = (children % 1 == 0) & (children < count + np.arange(count - 1)[:, None])
+    _require_of_each_row(
+        exists.all(axis=1), "join only clusters that exist by then, numbered from 0 as in SciPy"
+    )
     nodes = children.astype(np.int64)
-    if (faulty := (np.bincount(nodes.ravel())[nodes] > 1).any(axis=1)).any():
-        raise refusal("join each cluster once", faulty)
-    if (faulty := np.append(np.ones(count), matrix[:, 3])[nodes].sum(axis=1) != matrix[:, 3]).any():
-        raise refusal("give the size of each merged cluster in its last column", faulty)
+    _require_of_each_row((np.bincount(nodes.ravel())[nodes] == 1).all(axis=1), "join each cluster once")
+    sizes = np.append(np.ones(count), matrix[:, 3])
+    _require_of_each_row(
+        sizes[nodes].sum(axis=1) == matrix[:, 3], "give the size of each merged cluster in its last column"
+    )
     return Tree(np.ascontiguousarray(matrix))

@@ -1,107 +1,125 @@
-"""From a request to a Study."""
+"""From a request to a Dataset: a table in memory, or a source in batches."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from agrupa.analyses import costs
-from agrupa.analyses.fitting import (
-    choose_encoding,
-    choose_metric,
-    kept_labels,
-    screened,
-    study_table,
-    warn_of_columns,
-    without_gaps,
-)
-from agrupa.analyses.study import Study
+from agrupa.analyses.request import Request
+from agrupa.context import Cost, collect_warnings, hold
 from agrupa.errors import OptionError
-from agrupa.kernels.distances.space import precomputed_space, subspace
-from agrupa.operations.request import Request
-from agrupa.prepare.precomputed import checked_distances
-from agrupa.schemas.clustering import ClusteringOptions
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Dataset, InMemory
+from agrupa.prepare.missing import account_for_rows, without_rows
+from agrupa.prepare.partitioned import Partitioned
+from agrupa.prepare.pipeline import choose_metric, plan_for, prepare
+from agrupa.prepare.scaling import warn_of_spread
 from agrupa.schemas.measure import MeasureOptions
-from agrupa.schemas.table import TableOptions
-from agrupa.tables import interpret, json_input
+from agrupa.schemas.table import ReadingOptions, TableOptions
+from agrupa.tables import interpret
 from agrupa.tables.raw import RawTable
-from agrupa.tables.rows import Rows
+from agrupa.tables.sources import column_types
 from agrupa.tables.table import Column, Table
 
 
-def read_raw(request: Request[Any]) -> RawTable:
-    if not request.has("data"):
+def read_raw(request: Request[Any], name: str = "data") -> RawTable:
+    """A table's cells, with the memory held that it takes once it is typed."""
+    if not request.has(name):
         raise OptionError("There is no table. Send it as `data`, or as a file.", option="data")
-    raw = request.table("data")
-    costs.table(len(raw), len(raw.columns))
+    raw = request.table(name)
+    rows = len(raw)
+    columns = len(raw.columns)
+    # Each row also has an id and a label, as numbers and as JSON. Each column is a few Python objects.
+    memory = rows * (costs.FLOAT_BYTES * columns + 64) + 2_000 * columns
+    hold(Cost(memory, 3 * rows * columns + 5_000 * columns))
     return raw
 
 
-def read_table(request: Request[TableOptions], label_column: str | None = None) -> Table:
+def _in_memory(request: Request[Any], raw: RawTable, table: Table) -> InMemory:
+    if isinstance(table.rows.ids, list):
+        # Each id is a Python string, and then JSON. The first thousand stand for all.
+        first_ids = table.rows.ids[:1000]
+        length = sum(len(str(name)) for name in first_ids) / len(first_ids)
+        hold(Cost(table.rows.sent * (64 + 4 * length)))
+    sent = None
+    if request.options.includes("table"):
+        hold(costs.copies(4, len(raw), len(raw.columns))._replace(advice="Leave out `table`."))
+        sent = raw
+    return InMemory(Batch.of(table, sent))
+
+
+def read_dataset(request: Request[TableOptions], label_column: str | None = None) -> Dataset:
+    """The request's table, typed but not prepared."""
+    options = request.options
+    if request.batches_from:
+        source, runner = request.batches_from
+        head = interpret.interpret(
+            source.head(column_types.HEAD_ROWS), options, options.features, None, label_column
+        )
+        headers = [column.header() for column in head.columns]
+        return Partitioned(
+            source, runner, column_types.with_all_levels(headers, source, runner, options), options.decimal
+        )
     raw = read_raw(request)
-    table = interpret.interpret(
-        raw, request.options, request.options.features, request.cells("ids"), label_column
-    )
-    table.rows.omissions().warn()
-    return table
+    table = interpret.interpret(raw, options, options.features, request.cells("ids"), label_column)
+    dataset = _in_memory(request, raw, table)
+    request.release_body()
+    return dataset
 
 
-def read_labels(request: Request[TableOptions], table: Table) -> Column | None:
-    column = next((column for column in table.columns if column.role == "label"), None)
-    if (cells := request.cells("labels")) is None:
-        return column
-    if column:
+def read_dataset_like(request: Request[ReadingOptions], features: list[Column], order: list[str]) -> Dataset:
+    """The request's table, with the features of a model, whose training table had columns in this `order`."""
+    options = request.options
+    if request.batches_from:
+        source, runner = request.batches_from
+        # The batches give any warnings again.
+        with collect_warnings():
+            head = interpret.interpret_like(
+                source.head(column_types.HEAD_ROWS), options, features, order, "model"
+            )
+        names = [feature.name for feature in features]
+        file_names = dict(
+            zip(names, interpret.matching_names(source.schema.names, names, "model"), strict=True)
+        )
+        return Partitioned(
+            source, runner, [column.header() for column in head.columns], options.decimal, file_names
+        )
+    raw = read_raw(request)
+    table = interpret.interpret_like(raw, options, features, order, "model", request.cells("ids"))
+    dataset = _in_memory(request, raw, table)
+    request.release_body()
+    return dataset
+
+
+def with_given_labels(request: Request[Any], dataset: Dataset) -> tuple[Dataset, Column | None]:
+    """The dataset less the rows whose entry in `labels` is null, and those labels, for each row as sent."""
+    cells = request.cells("labels")
+    if cells is None:
+        return dataset, None
+    if any(column.role == "label" for column in dataset.columns):
         raise OptionError("Give `labels` or `label_column`, not both.", option="labels")
-    return interpret.given_labels(cells, table.rows.sent, "labels")
+    batch = dataset.whole
+    assert batch is not None, "a list of labels loads a source"
+    given = interpret.given_labels(cells, batch.rows.sent, "labels")
+    request.release_body()
+    is_unlabelled = np.isnan(given.values[batch.rows.numbers()])
+    if not is_unlabelled.any():
+        return dataset, given
+    table = without_rows(batch.table, is_unlabelled, "for a missing label")
+    if not batch.metric.is_precomputed:
+        return InMemory(batch.with_table(table)), given
+    points = batch.points[~is_unlabelled]
+    dataset = InMemory(replace(batch, table=table, coded=points, points=points))
+    account_for_rows(dataset.summary)
+    return dataset, given
 
 
-def _read_distances(request: Request[MeasureOptions]) -> Study:
-    options, given = request.options, request.bulk.pop("distances")
-    is_file = isinstance(given, str) and given in ("square", "condensed")
-    if request.has("data") != is_file:
-        raise OptionError("Send either `data` or `distances`.", option="distances")
-    for name in ("metric", "scale", "encode", "p", "weight_matrix", "features"):
-        if getattr(options, name) not in (type(options).model_fields[name].default, "none"):
-            raise OptionError(f"`{name}` applies to `data`, not to precomputed `distances`.", option=name)
-    if is_file:
-        raw = request.table("data")
-        bare = len(raw.columns) == 1 and isinstance(raw.columns[0], np.ndarray) and not request.has("ids")
-        costs.copies(0 if bare else 1, len(raw), len(raw.columns))
-        read = None if bare else interpret.interpret(raw, options)
-        numbers, ids = (raw.columns[0][:, None], None) if read is None else (read.numbers, read.rows.ids)
-        if given == "condensed" and numbers.shape[1] != 1:
-            raise OptionError("Condensed `distances` are one column of numbers.", option="distances")
-        given, ids = (numbers[:, 0], None) if given == "condensed" else (numbers, ids)
-    else:
-        given, ids = json_input.read_numbers(given, "distances"), None
-    costs.copies(1, given.size, 1)
-    space = precomputed_space(checked_distances(given))
-    ids = interpret.given_ids(request.cells("ids"), space.targets) if request.has("ids") else ids
-    table = Table([], np.empty((space.targets, 0)), Rows(space.targets, ids=ids))
-    if labels := read_labels(request, table):
-        table = without_gaps(table, "error", labels, tolerated=True)
-    space = space if table.rows.kept is None else subspace(space, table.rows.kept)
-    return Study(table, None, labels and kept_labels(labels, table), space)
-
-
-def open_study(
-    request: Request[MeasureOptions],
-    label_column: str | None = None,
-    needs_euclidean: bool = False,
-    check: Callable[[str], None] | None = None,
-) -> Study:
-    """`check` sees the measure's name, and may refuse it before anything else is held against the table."""
-    if request.has("distances"):
-        if label_column is not None:
-            raise OptionError("With `distances`, give `labels`.", option="label_column")
-        return _read_distances(request)
-    options, table = request.options, read_table(request, label_column)
-    metric = choose_metric(table, options, needs_euclidean)
-    if check:
-        check(metric)
-    if isinstance(options, ClusteringOptions) and options.k == "auto":
-        table = screened(table, options)
-    encode, labels = choose_encoding(table, options, metric), read_labels(request, table)
-    study = study_table(table, options, metric, encode, labels, options.p or 2, options.weight_matrix)
-    warn_of_columns(study.fitted, study.table.summary, options.scale, options.weight_matrix)
-    return study
+def measured(dataset: Dataset, options: MeasureOptions, metric: str | None = None) -> Dataset:
+    """The dataset prepared as the options say: under `metric`, or else the measure that they choose."""
+    if dataset.whole is not None and dataset.metric.is_precomputed:
+        return dataset
+    plan = plan_for(dataset.features, options, metric or choose_metric(dataset.features, options))
+    dataset = prepare(dataset, plan)
+    warn_of_spread(dataset, plan)
+    return dataset

@@ -1,10 +1,20 @@
-"""What an operation returns, before it is written in the format that the caller accepts."""
+"""What an analysis returns, before it is written in the format that the caller accepts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from agrupa.evaluate.groups import Groups
+from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Vector
+from agrupa.prepare.batch import Batch
+from agrupa.schemas.clustering import Profile, SweepEntry
+from agrupa.schemas.quality import Silhouette
+from agrupa.schemas.table import TableAnswer
+from agrupa.tables.arrow_output import record_batch
+
+# A response's tabular form, as Arrow batches that are made when they are asked for.
+Batches = Callable[[], Iterator[Any]]
 
 
 @dataclass(frozen=True)
@@ -16,23 +26,36 @@ class LazyMatrix:
 
     blocks: Callable[[int], Iterator[Vector]]
     block_lengths: Callable[[int], list[int]]
+    transposed: Callable[[int], Iterator[Vector]]
+    value_name: str
     row_ids: Any = None
     column_ids: Any = None
-    transposed: Callable[[int], Iterator[Vector]] | None = None
-    value_name: str = "distance"
 
 
-@dataclass
+@dataclass(frozen=True)
+class Subject:
+    """What plots may show: rows in memory, and what is known of them."""
+
+    batch: Batch
+    groups: Groups | None = None
+    tree: Tree | None = None
+    cut_height: float | None = None
+    silhouette: Silhouette | None = None
+    profiles: list[Profile] | None = None
+    sweep: Callable[[], list[SweepEntry]] | None = None
+
+
+@dataclass(frozen=True)
 class Result:
-    """`fields` is the JSON response. `columns` makes its tabular form, unless that is the matrix."""
+    """`answer` is the JSON response, less any matrix. `table` is its form for CSV and Arrow."""
 
-    fields: dict[str, Any]
-    columns: Callable[[], dict[str, Any]] = dict
-    matrix: LazyMatrix | None = None
-    # Fields that the tabular form holds, which its summary therefore leaves out.
-    tabulated: tuple[str, ...] = ("ids", "labels")
-    # What plots are drawn from, and a picture or page that is sent in place of all else.
-    subject: Any = None
-    body: bytes | None = None
-    # A tabular form too long to hold, as Arrow batches.
-    batches: Callable[[], Iterator[Any]] | None = None
+    answer: TableAnswer
+    table: Batches | LazyMatrix
+    # The answer's fields that the table holds, which an Arrow response therefore does not repeat.
+    tabulated: Sequence[str] = ()
+    subject: Callable[[], Subject] | None = None
+
+
+def one_batch(columns: Callable[[], dict[str, Any]]) -> Batches:
+    """A table of these columns, by name."""
+    return lambda: iter([record_batch(columns())])

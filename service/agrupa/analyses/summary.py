@@ -1,6 +1,6 @@
 """An analysis's verdict in plain words."""
 
-from typing import Any
+from agrupa.schemas.clustering import ClusteringResponse, Stability
 
 _CLARITY = {
     "strong": "They are clearly separated.",
@@ -8,23 +8,33 @@ _CLARITY = {
     "weak": "They overlap a good deal, so treat their borders with care.",
     "none": "They are no more distinct than those in data with no groups, so they are only convenient slices.",
 }
-_FIRM, _DISSOLVED = 0.75, 0.6
+# Hennig's guide to mean Jaccard similarities: stable from 0.75, and not to be trusted below 0.6.
+_FIRM = 0.75
+_DISSOLVED = 0.6
+_MOST_NAMED = 20
 
 
-def summary(fields: dict[str, Any]) -> str:
-    count, k, selection = fields["n"], fields["k"], fields["selection"]
-    if k == 1 and selection:
-        return f"No clusters: these {count:,} rows form one group. Any split of them would be arbitrary."
-    if not selection:
+def _under_resampling(stability: Stability) -> str | None:
+    known = {cluster: value for cluster, value in enumerate(stability.by_cluster) if value is not None}
+    if shaky := [str(cluster) for cluster, value in known.items() if value < _DISSOLVED]:
+        return f"Under resampling, these often dissolve: {', '.join(shaky[:_MOST_NAMED])}."
+    if len(known) > 1 and all(value >= _FIRM for value in known.values()):
+        return "All of them hold under resampling."
+    return None
+
+
+def summary(answer: ClusteringResponse) -> str:
+    """A few sentences on how many clusters there are, and how real."""
+    if answer.selection and answer.k == 1:
+        return f"No clusters: these {answer.n:,} rows form one group. Any split of them would be arbitrary."
+    clusters = "1 cluster" if answer.k == 1 else f"{answer.k} clusters"
+    if answer.selection:
+        sentences = [f"The {answer.n:,} rows fall into {clusters}.", _CLARITY[answer.selection.structure]]
+    else:
         sentences = [
-            f"The {count:,} rows were split into {k} cluster{'s' * (k > 1)}, as requested.",
+            f"The {answer.n:,} rows were split into {clusters}, as requested.",
             "Whether they are real was not tested.",
         ]
-    else:
-        sentences = [f"The {count:,} rows fall into {k} clusters.", _CLARITY[selection["structure"]]]
-    jaccard = fields["stability"]["by_cluster"]
-    if shaky := [str(cluster) for cluster, value in enumerate(jaccard) if value < _DISSOLVED]:
-        sentences.append(f"Under resampling, these often dissolve: {', '.join(shaky[:20])}.")
-    elif k > 1 and all(value >= _FIRM for value in jaccard):
-        sentences.append("All of them hold under resampling.")
+    if answer.stability and (sentence := _under_resampling(answer.stability)):
+        sentences.append(sentence)
     return " ".join(sentences)

@@ -1,72 +1,110 @@
-"""/validate"""
-
-from typing import Any
+"""/validate: quality figures for the caller's own labels or tree."""
 
 import numpy as np
 
-from agrupa.analyses import costs
+from agrupa.analyses.given_distances import read_distances
 from agrupa.analyses.given_tree import checked_tree
-from agrupa.analyses.opening import open_study
-from agrupa.analyses.result import Result
-from agrupa.analyses.study import Study, Subject
+from agrupa.analyses.opening import measured, read_dataset, with_given_labels
+from agrupa.analyses.request import Request
+from agrupa.analyses.result import Batches, Result, Subject, one_batch
+from agrupa.analyses.row_table import clusters_and_widths, row_table
+from agrupa.analyses.table_answer import table_answer
 from agrupa.context import warn, warn_undefined
 from agrupa.errors import OptionError
-from agrupa.evaluate.quality import CENTROID_FIGURES, quality_fields, row_table
-from agrupa.kernels.statistics.moments import group_moments
+from agrupa.evaluate.groups import Groups
+from agrupa.evaluate.quality import CENTROID_FIGURES, has_coordinates, quality
+from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.validity.agreement import adjusted_rand, cross, normalized_mutual_information
-from agrupa.operations.request import Request
-from agrupa.schemas.validate import ValidateRequest
-from agrupa.tables import json_input
+from agrupa.prepare.dataset import Dataset
+from agrupa.schemas.measure import MeasureUsed
+from agrupa.schemas.quality import Quality, Silhouette
+from agrupa.schemas.validate import Agreement, ValidateRequest, ValidateResponse, Validation
 from agrupa.tables.interpret import given_labels
 from agrupa.tables.raw import Cells
 
 
-def _agreement(study: Study, cells: Cells) -> dict[str, float] | None:
-    if study.labels is None:
-        raise OptionError("`reference_labels` need `labels` to be compared with.", option="reference_labels")
-    table = study.table
-    reference = given_labels(cells, table.rows.sent, "reference_labels").values[
-        table.rows.number(np.arange(len(table)))
-    ]
+def _agreement(groups: Groups, cells: Cells) -> Agreement | None:
+    batch, labels = groups.in_memory()
+    reference = given_labels(cells, batch.rows.sent, "reference_labels").values[batch.rows.numbers()]
     known = ~np.isnan(reference)
     if not known.any():
         warn_undefined("agreement", "no row has a reference label")
         return None
     if not known.all():
         warn("rows_dropped", f"`agreement` leaves out {(~known).sum():,} rows that have no reference label.")
-    crossing = cross(study.label_codes[known], reference[known].astype(np.int64))
-    return {"adjusted_rand": adjusted_rand(crossing), "nmi": normalized_mutual_information(crossing)}
+    crossing = cross(labels[known], reference[known].astype(np.int64))
+    return Agreement(adjusted_rand=adjusted_rand(crossing), nmi=normalized_mutual_information(crossing))
+
+
+def _validation(groups: Groups | None, reference: Cells | None) -> Validation:
+    if groups is None and reference is not None:
+        raise OptionError("`reference_labels` need `labels` to be compared with.", option="reference_labels")
+    if groups is None:
+        return Validation()
+    wcss = groups.moments.squares.sum() if has_coordinates(groups.dataset) else None
+    validation = Validation(clusters=groups.names, k=groups.k, sizes=groups.sizes, wcss=wcss)
+    return validation if reference is None else validation.updated(agreement=_agreement(groups, reference))
+
+
+def _figures_that_apply(dataset: Dataset, groups: Groups | None, tree: Tree | None) -> list[str]:
+    figures = ["cophenetic"] if tree else []
+    if groups:
+        figures += ["silhouette"] if dataset.whole is None else ["silhouette", "dunn"]
+    if groups and has_coordinates(dataset):
+        figures += CENTROID_FIGURES
+    return figures
+
+
+def _table(
+    request: Request[ValidateRequest], dataset: Dataset, groups: Groups | None, silhouette: Silhouette | None
+) -> Batches:
+    """A line for each row or, for a source, for each group."""
+    if groups is None:
+        return row_table(request, dataset, clusters_and_widths(None, None))
+    if dataset.whole is None:
+        widths = silhouette.by_cluster if silhouette else np.full(groups.k, np.nan)
+        return one_batch(lambda: {"cluster": groups.names, "size": groups.sizes, "silhouette": widths})
+    names = np.array(groups.names, object)
+    return row_table(
+        request,
+        dataset,
+        lambda batch: clusters_and_widths(batch.rows.spread(names[groups.label(batch)]), silhouette)(batch),
+    )
 
 
 def validate(request: Request[ValidateRequest]) -> Result:
+    """Every figure that applies, or those in `quality`."""
     options = request.options
     if not (request.has("labels") or request.has("linkage_matrix") or options.label_column is not None):
         raise OptionError("Give `labels`, `label_column` or a `linkage_matrix` to judge.", option="labels")
-    study = open_study(request, options.label_column)
-    fields: dict[str, Any] = study.answer(options.include) | {"metric": study.metric}
-    tree, labels, names, applicable = None, None, None, []
-    if request.has("linkage_matrix"):
-        tree = checked_tree(
-            json_input.read_numbers(request.bulk["linkage_matrix"], "linkage_matrix"), len(study.table)
-        )
-        applicable.append("cophenetic")
-    if study.labels:
-        labels, names = study.label_codes, study.labels.levels
-        costs.copies(30, len(names), len(study.table.features) + 1)
-        fields |= {"clusters": names, "k": len(names), "sizes": np.bincount(labels), "wcss": None}
-        fields |= dict.fromkeys(["dunn", *CENTROID_FIGURES])
-        applicable += ["silhouette", "dunn"]
-        if (points := study.points) is not None:
-            fields["wcss"] = group_moments(points, labels, len(names)).squares.sum()
-            applicable += CENTROID_FIGURES
-    if request.has("reference_labels"):
-        fields["agreement"] = _agreement(study, request.cells("reference_labels"))
-    fields |= quality_fields(
-        study, applicable if options.quality is None else options.quality, labels, tree, names
+    if request.has("distances") and options.label_column is not None:
+        raise OptionError("With `distances`, give `labels`.", option="label_column")
+    dataset = (
+        read_distances(request) if request.has("distances") else read_dataset(request, options.label_column)
     )
-
-    def columns() -> dict[str, Any]:
-        given = None if labels is None else study.by_input_row(np.array(names, object)[labels])
-        return row_table(study, fields, given)
-
-    return Result(fields, columns, subject=Subject(study, labels, names or (), tree))
+    dataset, given = with_given_labels(request, dataset)
+    dataset = measured(dataset, options)
+    groups = Groups.of_labels(dataset, given)
+    tree = (
+        checked_tree(request.numbers("linkage_matrix"), dataset.count)
+        if request.has("linkage_matrix")
+        else None
+    )
+    validation = _validation(groups, request.cells("reference_labels"))
+    wanted = _figures_that_apply(dataset, groups, tree) if options.quality is None else options.quality
+    figures = quality(dataset, wanted, groups, tree, options.seed)
+    # With labels, every figure of theirs is there, if only as null.
+    nulls = Quality(silhouette=None, dunn=None, calinski_harabasz=None, davies_bouldin=None, manova=None)
+    answer = ValidateResponse.joined(
+        table_answer(dataset, options),
+        MeasureUsed.of(dataset.metric.name),
+        validation,
+        nulls if groups else None,
+        figures,
+    )
+    return Result(
+        answer,
+        _table(request, dataset, groups, figures.silhouette),
+        ("ids",),
+        lambda: Subject(dataset.in_memory(options.seed), groups, tree, silhouette=figures.silhouette),
+    )

@@ -1,16 +1,59 @@
 """Clusters that hold only a few outlying rows."""
 
+from operator import add
+from typing import Any
+
 import numpy as np
 
+from agrupa.context import warn
+from agrupa.errors import listed
+from agrupa.evaluate.groups import Groups
 from agrupa.kernels.jit import Indices
+from agrupa.prepare.batch import Batch
+
+# A tiny cluster has at most this share of the rows and this many, or this smaller share of a large table.
+_TINY_SHARE = 0.04
+_TINY_ROWS = 10
+_TINY_SHARE_OF_MANY = 0.002
+# And the largest cluster is this many times its size, so that many small clusters alike are not all tiny.
+_OUTNUMBERED = 12
+_NAMED_ROWS = 12
 
 
-def tiny_clusters(labels: Indices) -> Indices:
-    """Clusters of a few rows, where others are far larger."""
-    sizes, count = np.bincount(labels), len(labels)
-    few = max(min(0.04 * count, 10), 0.002 * count, 1)
-    return np.flatnonzero((sizes > 0) & (sizes <= few) & (12 * sizes <= sizes.max()))
+def tiny_clusters(sizes: Indices) -> Indices:
+    """The clusters of a few rows, where others are far larger."""
+    count = sizes.sum()
+    few = max(min(_TINY_SHARE * count, _TINY_ROWS), _TINY_SHARE_OF_MANY * count, 1)
+    return np.flatnonzero((sizes > 0) & (sizes <= few) & (_OUTNUMBERED * sizes <= sizes.max()))
 
 
 def outlying_rows(labels: Indices) -> Indices:
-    return np.flatnonzero(np.isin(labels, tiny_clusters(labels)))
+    """The positions of the rows in tiny clusters."""
+    return np.flatnonzero(np.isin(labels, tiny_clusters(np.bincount(labels))))
+
+
+def warn_of_outliers(names: list[Any], count: int, consequence: str) -> None:
+    """Name the first of `count` outlying rows, given at least as many of their ids as are shown."""
+    if count:
+        shown = listed(names[:_NAMED_ROWS], _NAMED_ROWS)
+        if count > _NAMED_ROWS:
+            shown += f" and {count - _NAMED_ROWS:,} more"
+        warn("tiny_cluster", f"A few outlying rows ({shown}) {consequence}. Check them, or leave them out.")
+
+
+def first_ids(batch: Batch, positions: Indices) -> list[Any]:
+    """As many of these rows' ids as a warning shows."""
+    return [batch.rows.id_of(position) for position in positions[:_NAMED_ROWS]]
+
+
+def warn_of_tiny_clusters(groups: Groups) -> None:
+    """Name the rows that took a cluster of their own, if any did."""
+    tiny = tiny_clusters(groups.sizes)
+    if len(tiny):
+        names = groups.reduce(
+            lambda batch, labels: first_ids(batch, np.flatnonzero(np.isin(labels, tiny))),
+            add,
+            "outliers",
+            described=True,
+        )
+        warn_of_outliers(names, int(groups.sizes[tiny].sum()), "took a cluster of their own")

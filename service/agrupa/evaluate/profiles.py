@@ -1,134 +1,223 @@
 """What each cluster is like, in original units and on every column that can be described."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.context import warn, warn_undefined
-from agrupa.kernels.jit import Indices, Matrix, Vector
-from agrupa.kernels.partition.prototypes import members_of
-from agrupa.kernels.stacking import stack
-from agrupa.kernels.statistics.moments import Moments, group_moments
-from agrupa.parallel import parallel_map
+from agrupa.context import hold, reserve, warn, warn_undefined
+from agrupa.evaluate.groups import MOST_LEVELS, Groups, all_numbers
+from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.partition.prototypes import MOST_CANDIDATES, central_rows, members_of
+from agrupa.kernels.statistics.moments import squares_to_centre
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import merge_each
+from agrupa.prepare.quantiles import quantiles, with_whole
+from agrupa.schemas.clustering import CategoricalProfile, LevelShare, NumericProfile, Profile, Trait
+from agrupa.schemas.table import Label
 from agrupa.tables.raw import as_text
-from agrupa.tables.table import Column, Level, Table
+from agrupa.tables.table import Column, Table
 
-MOST_LEVELS = 50
 _MOST_TRAITS = 5
+_TRAITS_IN_DESCRIPTION = 3
+# In SDs: a little more than what Cohen calls a small effect.
 _NOTABLE_EFFECT = 0.25
+_NO_VALUE = "A figure in `profiles`", "the cluster has no value in that column"
 
 
-class Counted(NamedTuple):
-    """A categorical column: `counts` is clusters × levels."""
+class TypicalRow(NamedTuple):
+    """The row that best stands for a cluster."""
 
-    name: str
-    levels: Sequence[Level]
-    counts: Matrix
-
-
-def count_levels(column: Column, labels: Indices, k: int) -> Counted:
-    known, width = ~np.isnan(column.values), len(column.levels) + 1
-    cells = np.bincount(labels[known] * width + column.values[known].astype(np.int64), minlength=k * width)
-    return Counted(column.name, column.levels, cells.reshape(k, width)[:, :-1].astype(float))
+    number: int | None = None
+    id: Label = None
 
 
-def in_words(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+def _typical_at(batch: Batch, position: int) -> TypicalRow:
+    return TypicalRow(int(batch.rows.number(position)), batch.rows.id_of(position))
 
 
-def _numeric(names: list[str], moments: Moments, medians: Matrix, cluster: int) -> list[dict[str, Any]]:
+def _nearest_to_means(groups: Groups) -> list[TypicalRow]:
+    moments = groups.moments
+    k = groups.k
+
+    def nearest(batch: Batch, labels: Indices) -> list[tuple[float, TypicalRow]]:
+        hold(costs.copies(3, len(batch), 1))
+        squares = squares_to_centre(batch.points, labels, moments)
+        found = [(np.inf, TypicalRow())] * k
+        for cluster, members in enumerate(members_of(labels, k)):
+            if len(members):
+                position = members[squares[members].argmin()]
+                found[cluster] = squares[position], _typical_at(batch, position)
+        return found
+
+    nearer = merge_each(lambda first, second: second if second[0] < first[0] else first)
+    return [row for _, row in groups.reduce(nearest, nearer, "typical rows", described=True)]
+
+
+def typical_rows(groups: Groups) -> list[TypicalRow]:
+    """For each cluster: the row nearest its mean or, where means do not fit the measure, its medoid."""
+    if groups.dataset.metric.is_euclidean:
+        return _nearest_to_means(groups)
+    batch, labels = groups.in_memory()
+    candidates = min(len(batch), MOST_CANDIDATES)
+    with reserve(costs.copies(1, candidates, candidates)):
+        return rows_at(batch, central_rows(batch.space, labels, groups.k))
+
+
+def rows_at(batch: Batch, positions: Indices) -> list[TypicalRow]:
+    """These rows, as the typical ones."""
+    return [_typical_at(batch, position) for position in positions]
+
+
+def _numeric(groups: Groups, cells: Callable[[Batch], Table]) -> list[list[NumericProfile]]:
+    """clusters × numeric columns."""
+    names = [column.name for column in groups.dataset.columns if column.type == "numeric"]
+    if not names:
+        return [[] for _ in groups.names]
+    label = groups.label
+    moments = groups.moments_of(lambda batch: all_numbers(cells(batch)), described=True)
+    if (moments.size == 0).any():
+        warn_undefined(*_NO_VALUE)
+    medians = quantiles(
+        groups.dataset,
+        lambda batch: (all_numbers(cells(batch)), label(batch)),
+        with_whole(moments),
+        [0.5],
+        described=True,
+    )[..., 0].tolist()
     whole = moments.pooled()
-    means, deviations = moments.mean[cluster], moments.deviations()[2][cluster]
-    effects = np.where(np.isnan(means), np.nan, deviations / np.sqrt(np.maximum(whole.variance, 1e-300)))
-    parts = zip(
-        names, *(p.tolist() for p in (means, medians[cluster], whole.mean, medians[-1], effects)), strict=True
-    )
+    _, _, deviations = moments.deviations()
+    # A constant column has no deviations, so any divisor above 0 will do there.
+    effects = np.where(
+        moments.size > 0, deviations / np.sqrt(np.maximum(whole.variance, 1e-300)), np.nan
+    ).tolist()
+    means = moments.mean.tolist()
+    overall_means = whole.mean.tolist()
     return [
-        dict(zip(("name", "mean", "median", "overall_mean", "overall_median", "effect"), part, strict=True))
-        for part in parts
+        [
+            NumericProfile(
+                name=name,
+                mean=means[cluster][place],
+                median=medians[cluster][place],
+                overall_mean=overall_means[place],
+                overall_median=medians[-1][place],
+                effect=effects[cluster][place],
+            )
+            for place, name in enumerate(names)
+        ]
+        for cluster in range(groups.k)
     ]
 
 
-def _categorical(column: Counted, cluster: int) -> dict[str, Any]:
-    totals = column.counts.sum(axis=0)
+def _count_levels(column: Column, labels: Indices, k: int) -> Matrix:
+    """clusters × levels."""
+    known = ~np.isnan(column.values)
+    width = len(column.levels)
+    cells = labels[known] * width + column.values[known].astype(np.int64)
+    return np.bincount(cells, minlength=k * width).reshape(k, width).astype(float)
+
+
+def _level_shares(column: Column, counts: Matrix) -> list[CategoricalProfile]:
+    """One column's profile in each cluster, from its counts, clusters × levels."""
+    totals = counts.sum(axis=0)
+    sizes = counts.sum(axis=1, keepdims=True)
     shown = np.sort(np.argsort(-totals, kind="stable")[:MOST_LEVELS])
+    if not sizes.all():
+        warn_undefined(*_NO_VALUE)
     if len(shown) < len(totals):
         warn("levels_omitted", f"Profiles show the {MOST_LEVELS} commonest levels of column '{column.name}'.")
-    shares, overall = (counts / (counts.sum() or np.nan) for counts in (column.counts[cluster], totals))
-    levels = [{"level": column.levels[i], "share": shares[i], "overall_share": overall[i]} for i in shown]
-    return {"name": column.name, "levels": levels}
-
-
-def _traits(numeric: list[dict[str, Any]], categorical: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Numbers and levels compete on one scale: the difference from the whole, in its SDs."""
-    traits = []
-    for entry in numeric:
-        if abs(entry["effect"]) >= _NOTABLE_EFFECT:
-            figures = f"{in_words(entry['mean'])} against {in_words(entry['overall_mean'])} overall"
-            text = f"{'high' if entry['effect'] > 0 else 'low'} {entry['name']} ({figures})"
-            traits.append({"column": entry["name"], "level": None, "effect": entry["effect"], "text": text})
-    for entry in categorical:
-        raised = [level for level in entry["levels"] if level["share"] > level["overall_share"]]
-        if top := max(raised, key=lambda level: level["share"] - level["overall_share"], default=None):
-            share, overall = top["share"], top["overall_share"]
-            effect = (share - overall) / (overall * (1 - overall)) ** 0.5
-            text = f"{entry['name']} is {as_text(top['level'])} ({share:.0%} against {overall:.0%} overall)"
-            traits += [
-                {"column": entry["name"], "level": top["level"], "effect": effect, "text": text}
-            ] * bool(effect >= _NOTABLE_EFFECT)
-    return sorted(traits, key=lambda trait: -abs(trait["effect"]))[:_MOST_TRAITS]
-
-
-def describe_clusters(
-    sizes: Indices,
-    names: list[str],
-    moments: Moments,
-    medians: Matrix,
-    counted: list[Counted],
-    typical: Sequence[tuple[int, Any]],
-) -> list[dict[str, Any]]:
-    """`medians` has a row for each cluster, then one for the whole. `typical` gives a row number and an id."""
-    if (moments.size == 0).any() or any((column.counts.sum(axis=1) == 0).any() for column in counted):
-        warn_undefined("A figure in `profiles`", "the cluster has no value in that column")
+    levels = [column.levels[place] for place in shown]
+    overall = (totals[shown] / (totals.sum() or np.nan)).tolist()
     profiles = []
-    for cluster, size in enumerate(sizes.tolist()):
-        numeric = _numeric(names, moments, medians, cluster)
-        categorical = [_categorical(column, cluster) for column in counted]
-        traits = _traits(numeric, categorical)
-        row, name = typical[cluster] if size else (None, None)
-        profiles.append(
-            {"cluster": cluster, "size": size, "share": size / sizes.sum()}
-            | {
-                "description": "; ".join(trait["text"] for trait in traits[:3])
-                or "close to the overall average"
-            }
-            | {"distinctive": traits, "typical_row": row, "typical_id": name}
-            | {"numeric": numeric, "categorical": categorical}
-        )
+    for shares in (counts[:, shown] / np.where(sizes, sizes, np.nan)).tolist():
+        entries = zip(levels, shares, overall, strict=True)
+        own = [LevelShare(level=level, share=share, overall_share=usual) for level, share, usual in entries]
+        profiles.append(CategoricalProfile(name=column.name, levels=own))
     return profiles
 
 
-def _median(values: Vector) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known)) if len(known) else np.nan
+def _categorical(groups: Groups, cells: Callable[[Batch], Table]) -> list[list[CategoricalProfile]]:
+    """clusters × categorical columns."""
+    columns = [column for column in groups.dataset.columns if column.is_categorical]
+    k = groups.k
+    if not columns:
+        return [[] for _ in range(k)]
+
+    def count(batch: Batch, labels: Indices) -> list[Matrix]:
+        hold(costs.copies(4, len(batch), 1))
+        return [_count_levels(column, labels, k) for column in cells(batch).columns if column.is_categorical]
+
+    with reserve(costs.copies(4, k, sum(len(column.levels) for column in columns))):
+        counts = groups.reduce(count, merge_each(add), "levels", described=True)
+        by_column = [_level_shares(column, own) for column, own in zip(columns, counts, strict=True)]
+    return [list(own) for own in zip(*by_column, strict=True)]
 
 
-def profiles(table: Table, labels: Indices, k: int, typical: Indices) -> list[dict[str, Any]]:
-    numeric = [column for column in table.columns if column.type == "numeric"]
-    numbers, members = stack([column.values for column in numeric], len(table)), members_of(labels, k)
+def _known(value: float | None) -> float:
+    return np.nan if value is None else value
 
-    def medians_of(values: Vector) -> list[float]:
-        return [*(_median(values[rows]) for rows in members), _median(values)]
 
-    medians = (
-        np.array(parallel_map(medians_of, list(numbers.T), 20 * numbers.size, "profiles"))
-        .reshape(-1, k + 1)
-        .T
+def _in_words(value: float | None) -> str:
+    value = _known(value)
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def _numeric_trait(profile: NumericProfile) -> Trait | None:
+    effect = _known(profile.effect)
+    if not abs(effect) >= _NOTABLE_EFFECT:
+        return None
+    figures = f"{_in_words(profile.mean)} against {_in_words(profile.overall_mean)} overall"
+    text = f"{'high' if effect > 0 else 'low'} {profile.name} ({figures})"
+    return Trait(column=profile.name, level=None, effect=effect, text=text)
+
+
+def _categorical_trait(profile: CategoricalProfile) -> Trait | None:
+    """That of the level whose share is most above the overall one, in SDs of its indicator."""
+
+    def excess(level: LevelShare) -> float:
+        return _known(level.share) - _known(level.overall_share)
+
+    top = max((level for level in profile.levels if excess(level) > 0), key=excess, default=None)
+    if top is None:
+        return None
+    overall = _known(top.overall_share)
+    effect = excess(top) / (overall * (1 - overall)) ** 0.5
+    text = f"{profile.name} is {as_text(top.level)} ({top.share:.0%} against {overall:.0%} overall)"
+    return (
+        Trait(column=profile.name, level=top.level, effect=effect, text=text)
+        if effect >= _NOTABLE_EFFECT
+        else None
     )
-    counted = [count_levels(column, labels, k) for column in table.columns if column.is_categorical]
-    rows = [(int(table.rows.number(row)), table.rows.id_of(row)) for row in typical]
-    names = [column.name for column in numeric]
-    return describe_clusters(
-        np.bincount(labels, minlength=k), names, group_moments(numbers, labels, k), medians, counted, rows
-    )
+
+
+def profiles(groups: Groups, typical: list[TypicalRow], only_observed: bool = False) -> list[Profile]:
+    """A profile for each cluster. With `only_observed`, cells that were filled in do not count."""
+    hold(groups.cost_of_statistics())
+
+    def cells(batch: Batch) -> Table:
+        return batch.observed if only_observed else batch.table
+
+    numeric = _numeric(groups, cells)
+    categorical = _categorical(groups, cells)
+    described = []
+    for cluster, size in enumerate(groups.sizes.tolist()):
+        # Numbers and levels compete on one scale: the difference from the whole, in its SDs.
+        candidates = [*map(_numeric_trait, numeric[cluster]), *map(_categorical_trait, categorical[cluster])]
+        traits = sorted(filter(None, candidates), key=lambda trait: -abs(trait.effect))[:_MOST_TRAITS]
+        description = "; ".join(trait.text for trait in traits[:_TRAITS_IN_DESCRIPTION])
+        described.append(
+            Profile(
+                cluster=cluster,
+                size=size,
+                share=size / groups.sizes.sum(),
+                description=description or "close to the overall average",
+                distinctive=traits,
+                typical_row=typical[cluster].number,
+                typical_id=typical[cluster].id,
+                numeric=numeric[cluster],
+                categorical=categorical[cluster],
+            )
+        )
+    return described

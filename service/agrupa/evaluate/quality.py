@@ -1,24 +1,30 @@
 """The quality figures that a request asks for, or gets by default."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from operator import add
 
 import numpy as np
 
-from agrupa.analyses import costs
-from agrupa.analyses.study import Study
-from agrupa.context import warn, warn_undefined
+from agrupa.context import Cost, hold, reserve, warn, warn_undefined
+from agrupa.evaluate.groups import Groups
 from agrupa.evaluate.manova import manova
+from agrupa.kernels.distances.space import Space
 from agrupa.kernels.hierarchy.tree import Tree
-from agrupa.kernels.jit import Indices, Matrix
-from agrupa.kernels.linear_algebra import within_root
-from agrupa.kernels.statistics.moments import Moments, group_moments
+from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.validity import centroids
 from agrupa.kernels.validity.cophenetic import cophenetic_correlation
 from agrupa.kernels.validity.silhouette import silhouette
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Dataset
+from agrupa.schemas.quality import Quality, Silhouette
 
+# Up to here a pass over all pairs takes milliseconds.
 DEFAULT_QUALITY_ROWS = 5_000
 CENTROID_FIGURES = ("calinski_harabasz", "davies_bouldin", "manova")
+# A source's silhouette is that of a sample, which at this size is good to about three decimals.
+_SAMPLE_ROWS = 20_000
+_FOLDS = 10
 
 
 def wanted_figures(
@@ -27,7 +33,11 @@ def wanted_figures(
     """For the clustering endpoints, where figures that take a pass over all pairs are not free."""
     if asked is not None:
         return asked
-    usual = ["silhouette"] * has_labels + ["cophenetic"] * has_tree
+    usual = []
+    if has_labels:
+        usual.append("silhouette")
+    if has_tree:
+        usual.append("cophenetic")
     if count <= DEFAULT_QUALITY_ROWS:
         return usual
     names = ", ".join(f'"{name}"' for name in usual)
@@ -38,97 +48,157 @@ def wanted_figures(
     return ()
 
 
+def has_coordinates(dataset: Dataset) -> bool:
+    """Whether means and sums of squares of the rows make sense."""
+    if dataset.metric.name != "gower":
+        return not dataset.metric.is_precomputed
+    has_categories = any(feature.is_categorical for feature in dataset.features)
+    return not has_categories and not dataset.summary.names_with_gaps(dataset.features)
+
+
+def silhouette_cost(space: Space, k: int) -> Cost:
+    """What the `silhouette` kernel takes for up to k clusters."""
+    # It keeps sums for a few million cells at a time, twice, and cuts the clusters at some 18 block borders.
+    sums_per_row = min(k, max(32, 2**22 // space.targets)) + 18
+    return costs.pass_over_pairs(space, bytes_per_row=150 + 16 * sums_per_row)
+
+
+def _mean_by_cluster(widths: Vector, labels: Indices, k: int) -> Vector:
+    sizes = np.bincount(labels, minlength=k)
+    return np.asarray(np.bincount(labels, widths, k) / np.where(sizes, sizes, np.nan))
+
+
+def _sampled_silhouette(groups: Groups, seed: int) -> Silhouette | None:
+    rng = np.random.default_rng(seed)
+    sample = groups.dataset.sample(_SAMPLE_ROWS, rng)
+    labels = groups.label(sample)
+    count = len(sample)
+    if labels.min() == labels.max():
+        warn_undefined("silhouette", "the sample holds only one cluster")
+        return None
+    error = 0.0
+    with reserve(silhouette_cost(sample.space, groups.k)):
+        widths = silhouette(sample.space, labels).values
+        if count < groups.dataset.count:
+            warn(
+                "sampled",
+                f"The silhouette is that of a seeded sample of {count:,} rows; see its `standard_error`.",
+            )
+            # Widths depend on each other, so their own spread can understate the error; that of folds cannot.
+            folds = np.array_split(np.random.default_rng(seed).permutation(count), _FOLDS)
+            means = [silhouette(sample.bare(fold).space, labels[fold]).values.mean() for fold in folds]
+            variance = max(widths.var(ddof=1) / count, np.var(means, ddof=1) / _FOLDS)
+            error = float(np.sqrt(variance * (1 - count / groups.dataset.count)))
+    by_cluster = _mean_by_cluster(widths, labels, groups.k)
+    return Silhouette(mean=widths.mean(), by_cluster=by_cluster, standard_error=error, sample_size=count)
+
+
 def _pair_figures(
-    study: Study, wanted: Collection[str], labels: Indices, names: Sequence[Any] | None
-) -> dict[str, Any]:
-    costs.silhouette(study.space)
-    found, fields = silhouette(study.space, labels, "dunn" in wanted), dict[str, Any]()
-    if "silhouette" in wanted:
-        by_cluster = np.bincount(labels, found.values) / np.maximum(np.bincount(labels), 1)
-        neighbors = found.neighbors if names is None else np.array(names, object)[found.neighbors]
-        fields["silhouette"] = {
-            "mean": found.values.mean(),
-            "by_cluster": by_cluster,
-            "values": study.by_input_row(found.values),
-            "neighbors": study.by_input_row(neighbors),
-        }
+    groups: Groups, wanted: Collection[str], seed: int
+) -> tuple[Silhouette | None, float | None]:
+    """The silhouette and Dunn's index, which share a pass over the pairs."""
+    if groups.dataset.whole is None:
+        if "dunn" in wanted:
+            warn_undefined("dunn", "it needs every pair of rows")
+        return _sampled_silhouette(groups, seed) if "silhouette" in wanted else None, None
+    batch, labels = groups.in_memory()
+    with reserve(silhouette_cost(batch.space, groups.k)):
+        found = silhouette(batch.space, labels, "dunn" in wanted)
+    dunn = None
     if "dunn" in wanted and found.widest_within == 0:
         warn_undefined("dunn", "no cluster has any spread")
     elif "dunn" in wanted:
-        fields["dunn"] = found.narrowest_between / found.widest_within
-    return fields
-
-
-def manova_of(points: Matrix, labels: Indices, moments: Moments) -> Any:
-    if len(points) - len(moments.size) < 1:
-        return warn_undefined("manova", "there are too few rows")
-    costs.square_of_columns(
-        len(points), points.shape[1], "Use fewer columns, or leave `manova` out of `quality`."
+        dunn = found.narrowest_between / found.widest_within
+    if "silhouette" not in wanted:
+        return None, dunn
+    hold(costs.returned(1.5 * batch.rows.sent, "`silhouette`"))
+    neighbors = found.neighbors
+    if not isinstance(groups.names, range):
+        neighbors = np.array(groups.names, object)[neighbors]
+    widths = Silhouette(
+        mean=found.values.mean(),
+        by_cluster=_mean_by_cluster(found.values, labels, groups.k),
+        values=batch.rows.spread(found.values),
+        neighbors=batch.rows.spread(neighbors),
     )
-    return manova(moments, within_root(points, labels, moments))
+    return widths, dunn
 
 
-def _centroid_figures(points: Matrix, wanted: Collection[str], labels: Indices) -> dict[str, Any]:
-    k = int(labels.max()) + 1
-    costs.copies(30, k, points.shape[1])
-    moments, fields = group_moments(points, labels, k), dict[str, Any]()
-    if "calinski_harabasz" in wanted:
-        fields["calinski_harabasz"] = centroids.calinski_harabasz(moments)
-    if "davies_bouldin" in wanted:
-        costs.copies(4, len(points) + k * min(k, 2**20 // k + 32), 1)
-        fields["davies_bouldin"] = centroids.davies_bouldin(
-            moments, centroids.summed_radii(points, labels, moments)
-        )
-    for name, reason in (
-        ("calinski_harabasz", "no cluster has any spread"),
-        ("davies_bouldin", "two clusters have the same centre"),
-    ):
-        if name in wanted and fields[name] is None:
-            warn_undefined(name, reason)
-    if "manova" in wanted:
-        fields["manova"] = manova_of(points, labels, moments)
-    return fields
+def _calinski_harabasz(groups: Groups) -> float | None:
+    index = centroids.calinski_harabasz(groups.moments)
+    if index is None:
+        warn_undefined("calinski_harabasz", "no cluster has any spread")
+    return index
 
 
-def quality_fields(
-    study: Study,
-    wanted: Collection[str],
-    labels: Indices | None,
-    tree: Tree | None = None,
-    names: Sequence[Any] | None = None,
-) -> dict[str, Any]:
-    """`names` are the labels as the caller gave them."""
-    by_labels = [name for name in wanted if name != "cophenetic"]
-    fields: dict[str, Any] = dict.fromkeys(["silhouette", *by_labels])
-    if tree or "cophenetic" in wanted:
-        fields["cophenetic_correlation"] = None
-    if "cophenetic" in wanted and tree is None:
+def _davies_bouldin(groups: Groups) -> float | None:
+    moments = groups.moments
+
+    def radii_of(batch: Batch, labels: Indices) -> Vector:
+        hold(costs.copies(2, len(batch), 1))
+        return centroids.summed_radii(batch.coordinates, labels, moments)
+
+    radii = groups.reduce(radii_of, add, "radii")
+    # The centres are compared in blocks of about a million pairs.
+    with reserve(costs.copies(4, groups.k, min(groups.k, 2**20 // groups.k + 32))):
+        index = centroids.davies_bouldin(moments, radii)
+    if index is None:
+        warn_undefined("davies_bouldin", "two clusters have the same centre")
+    return index
+
+
+def _cophenetic(dataset: Dataset, tree: Tree | None) -> float | None:
+    if tree is None or dataset.whole is None:
         warn_undefined("cophenetic_correlation", "it needs a tree")
-    elif "cophenetic" in wanted and tree:
-        costs.pass_over_pairs(study.space, per_row=150)
-        fields["cophenetic_correlation"] = cophenetic_correlation(study.space, tree)
-        if fields["cophenetic_correlation"] is None:
-            warn_undefined("cophenetic_correlation", "the distances, or the heights, are all equal")
-    if labels is None or labels.min() == labels.max():
-        for name in by_labels:
-            warn_undefined(name, "it needs labels" if labels is None else "there is only one cluster")
-        return fields
-    if "silhouette" in wanted or "dunn" in wanted:
-        fields |= _pair_figures(study, wanted, labels, names)
-    if by_centroids := [name for name in wanted if name in CENTROID_FIGURES]:
-        if (points := study.points) is not None:
-            return fields | _centroid_figures(points, wanted, labels)
-        for name in by_centroids:
-            warn_undefined(name, "it needs complete numeric rows, not categories or precomputed distances")
-    return fields
+        return None
+    space = dataset.whole.space
+    with reserve(costs.pass_over_pairs(space, bytes_per_row=150)):
+        correlation = cophenetic_correlation(space, tree)
+    if correlation is None:
+        warn_undefined("cophenetic_correlation", "the distances, or the heights, are all equal")
+    return correlation
 
 
-def row_table(study: Study, fields: dict[str, Any], labels: Any) -> dict[str, Any]:
-    """The tabular form of a clustering: one row for each input row."""
-    count = study.table.rows.sent
-    columns = {
-        "id": study.row_ids,
-        "cluster": np.ma.masked_all(count, np.int64) if labels is None else labels,
-    }
-    widths = fields["silhouette"]["values"] if fields.get("silhouette") else np.broadcast_to(np.nan, count)
-    return columns | {"silhouette": widths}
+def _obstacle(figure: str, groups: Groups | None) -> str | None:
+    """Why a figure of the groups cannot be had, if it cannot."""
+    if groups is None:
+        return "it needs labels"
+    if np.count_nonzero(groups.sizes) < 2:
+        return "there is only one cluster"
+    if figure in CENTROID_FIGURES and not has_coordinates(groups.dataset):
+        return "it needs complete numeric rows, not categories or precomputed distances"
+    return None
+
+
+def quality(
+    dataset: Dataset, wanted: Collection[str], groups: Groups | None, tree: Tree | None, seed: int
+) -> Quality:
+    """The `wanted` figures. One that cannot be had is null, with a warning that says why."""
+    shown = list(wanted)
+    if tree or "cophenetic" in wanted:
+        shown.append("cophenetic_correlation")
+    cophenetic = _cophenetic(dataset, tree) if "cophenetic" in wanted else None
+    possible = []
+    for figure in wanted:
+        if figure != "cophenetic" and (obstacle := _obstacle(figure, groups)):
+            warn_undefined(figure, obstacle)
+        else:
+            possible.append(figure)
+    widths = dunn = calinski_harabasz = davies_bouldin = tests = None
+    if groups:
+        if "silhouette" in possible or "dunn" in possible:
+            widths, dunn = _pair_figures(groups, possible, seed)
+        if "calinski_harabasz" in possible:
+            calinski_harabasz = _calinski_harabasz(groups)
+        if "davies_bouldin" in possible:
+            davies_bouldin = _davies_bouldin(groups)
+        if "manova" in possible:
+            tests = manova(groups, lambda batch: batch.coordinates, groups.moments)
+    return Quality(
+        silhouette=widths,
+        cophenetic_correlation=cophenetic,
+        dunn=dunn,
+        calinski_harabasz=calinski_harabasz,
+        davies_bouldin=davies_bouldin,
+        manova=tests,
+    ).sparse(*shown)

@@ -1,35 +1,58 @@
-"""How well each cluster survives resampling, as in Hennig's clusterboot."""
+"""How well each cluster survives resampling, as in Hennig's clusterboot (2007)."""
+
+from typing import Any
 
 import numpy as np
 
-from agrupa.evaluate.methods import Method
-from agrupa.kernels.distances.space import Space, subspace
+from agrupa.context import reserve, warn, warn_undefined
+from agrupa.evaluate.selection import trials_cost
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.validity.agreement import cross
+from agrupa.methods.base import NOISE, Method
 from agrupa.parallel import parallel_map
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import sample_of
+from agrupa.schemas.clustering import Stability
 
+# Half of clusterboot's default, which still gives a mean to within about 0.03.
 RESAMPLES = 50
+_ROWS_PER_CLUSTER = 50
 
 
-def resample_size(method: Method, k: int) -> int:
-    return max(2 * method.trial_rows, 50 * k)
+def _best_matches(original: Indices, again: Indices, k: int) -> Vector:
+    """Each cluster's highest Jaccard similarity with one of another labeling; NaN for one with no rows.
 
-
-def mean_jaccard(space: Space, labels: Indices, k: int, method: Method, rng: np.random.Generator) -> Vector:
-    """Each cluster's best Jaccard match in a clustering of the distinct rows of a bootstrap sample.
-
-    NaN for a cluster that no sample held.
+    Noise counts towards a cluster's size, but matches nothing.
     """
-    size = min(space.targets, resample_size(method, k))
+    cells = cross(original - NOISE, again - NOISE)
+    either = cells.row_totals[cells.rows] + cells.column_totals[cells.columns] - cells.counts
+    similarities = np.where(cells.columns > 0, cells.counts / either, 0)
+    best = np.full(k + 1, np.nan)
+    np.fmax.at(best, cells.rows, similarities)
+    return best[1:]
 
-    def best_matches(own_rng: np.random.Generator) -> Vector:
-        rows = np.unique(own_rng.integers(space.targets, size=size))
-        again = method.labelings(subspace(space, rows), [k], own_rng, careful=method.name == "kmeans")[0]
-        cells, best = cross(labels[rows], again), np.full(k, np.nan)
-        either = cells.row_totals[cells.rows] + cells.column_totals[cells.columns] - cells.counts
-        np.fmax.at(best, cells.rows, cells.counts / either)
-        return best
 
-    matches = np.array(parallel_map(best_matches, rng.spawn(RESAMPLES), 1e4 * size, "stability"))
+def stability(batch: Batch, labels: Indices, k: int, method: Method[Any]) -> Stability:
+    """Each cluster's mean best match in clusterings of the distinct rows of bootstrap samples."""
+    rng = np.random.default_rng(method.options.seed)
+    # About two thirds of a bootstrap sample's rows are distinct.
+    size = max(2 * method.trial_rows, _ROWS_PER_CLUSTER * k)
+    if len(batch) > size:
+        warn("sampled", f"`stability` clustered resamples of {size:,} rows.")
+    positions = sample_of(len(batch), RESAMPLES * size, rng)
+    size = min(size, len(batch))
+
+    def matches_in_resample(own_rng: np.random.Generator) -> Vector:
+        drawn = positions[np.unique(own_rng.integers(len(positions), size=size))]
+        (again,) = method.trial_labels(batch.bare(drawn), [k], own_rng, "resample")
+        return _best_matches(labels[drawn], again, k)
+
+    cost = trials_cost(method, batch, size, k, RESAMPLES).plus(costs.copies(1, RESAMPLES, k))
+    with reserve(cost):
+        matches = np.array(parallel_map(matches_in_resample, rng.spawn(RESAMPLES), 1e4 * size, "stability"))
     held = np.count_nonzero(~np.isnan(matches), axis=0)
-    return np.asarray(np.divide(np.nansum(matches, axis=0), held, out=np.full(k, np.nan), where=held > 0))
+    if not held.all():
+        warn_undefined("A cluster's `stability`", "no resample held any of its rows")
+    by_cluster = np.nansum(matches, axis=0) / np.where(held, held, np.nan)
+    return Stability(by_cluster=by_cluster, mean=float(np.nanmean(by_cluster)), resamples=RESAMPLES)

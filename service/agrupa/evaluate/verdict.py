@@ -2,117 +2,124 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from agrupa.evaluate.latent_classes import Mixture
-from agrupa.evaluate.methods import Method
-from agrupa.evaluate.null_test import (
-    Baseline,
-    compare_with_references,
-    wcss_and_separation,
-)
+from agrupa.evaluate import latent_classes
+from agrupa.evaluate.embedding import Embedding
+from agrupa.evaluate.null_test import Baseline, compare_with_references, wcss_and_separation
 from agrupa.evaluate.outliers import outlying_rows
-from agrupa.evaluate.references import Material
-from agrupa.kernels.distances.space import Space, subspace
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.validity.silhouette import silhouettes
+from agrupa.methods.base import Method
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import sample_of
+from agrupa.schemas.clustering import Structure
 
+# Groups 5 SDs apart have a separation of 2.5; this leaves a little room for chance.
 _STRONG_SEPARATION = 2.4
+# Kaufman and Rousseeuw's "reasonable structure".
+_REASONABLE_SILHOUETTE = 0.5
 # On mixed tables, more clusters must raise the log-likelihood by this much for each row.
 _WORTHWHILE_GAIN = 0.03
-MIXTURE_ROWS = 2_000
+# The least gain for each word, as a share of the most that k labels can tell.
+_GAINS: dict[Structure, float] = {"strong": 0.8, "moderate": 0.4, "weak": 0.15}
+# Setting outliers aside can uncover more, but seldom more than twice.
+_OUTLIER_ROUNDS = 3
 
 
-def sample_of(count: int, most: int, rng: np.random.Generator) -> Indices:
-    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
+def mean_silhouettes(batch: Batch, labelings: Sequence[Indices]) -> Vector:
+    """The mean silhouette width under each labeling."""
+    return np.array([widths.mean() for widths in silhouettes(batch.space, labelings)])
 
 
-def mean_silhouettes(space: Space, labelings: Sequence[Indices]) -> Vector:
-    return np.array([widths.mean() for widths in silhouettes(space, labelings)])
+def trial_size(method: Method[Any], high: int) -> int:
+    """The rows in each reference table: with twenty for each cluster, if that is more than the method's own."""
+    return max(method.trial_rows, 20 * high)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Some rows, clustered for k = 1, 2, …, with the mean silhouette `widths` of those `labelings`."""
+
+    batch: Batch
+    embedding: Embedding
+    labelings: list[Indices]
+    widths: Vector
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`groups` leaves out clusters that outlying rows would take. With no structure, it is the likeliest above 1."""
+    """`k` leaves out clusters that outlying rows would take. With no structure, it is the likeliest above 1."""
 
-    groups: int
-    structure: str
+    k: int
+    structure: Structure
     reason: str
     baseline: Baseline
 
 
-def _judge_numbers(
-    material: Material, labelings: list[Indices], widths: Vector, baseline: Baseline, allowed: Indices
-) -> tuple[int, str, str]:
-    separations = np.array([wcss_and_separation(material.points, labels)[1] for labels in labelings])
-    best = max(allowed, key=lambda place: widths[place])
-    if not (baseline.is_tighter | (separations > baseline.sure))[allowed].any():
-        return (
-            best,
-            "none",
-            "no clustering is tighter or better separated than in reference data with no groups",
-        )
+def _judge_numbers(sweep: Sweep, baseline: Baseline, allowed: range) -> Verdict:
+    """`allowed` holds places in the sweep, each one less than its k."""
+    separations = np.array(
+        [wcss_and_separation(sweep.embedding.points, labels)[1] for labels in sweep.labelings]
+    )
+    best = max(allowed, key=lambda place: sweep.widths[place])
+    if not any(baseline.is_tighter[place] or separations[place] > baseline.sure[place] for place in allowed):
+        reason = "no clustering is tighter or better separated than in reference data with no groups"
+        return Verdict(best + 1, "none", reason, baseline)
     finest = max((place for place in allowed if separations[place] > baseline.likely[place]), default=0)
     reason = "it is the most clusters of which every two are better separated than in reference data"
     if finest and separations[finest] >= _STRONG_SEPARATION:
-        return finest, "strong", reason
+        return Verdict(finest + 1, "strong", reason, baseline)
     if finest >= best:
-        return finest, "moderate", reason
+        return Verdict(finest + 1, "moderate", reason, baseline)
     reason = "it has the best silhouette, and the table clusters better than reference data with no groups"
-    return best, "moderate" if widths[best] >= 0.5 else "weak", reason
+    return Verdict(
+        best + 1, "moderate" if sweep.widths[best] >= _REASONABLE_SILHOUETTE else "weak", reason, baseline
+    )
 
 
-def _judge_mixed(
-    material: Material,
-    labelings: list[Indices],
-    baseline: Baseline,
-    allowed: Indices,
-    rng: np.random.Generator,
-) -> tuple[int, str, str]:
-    rows = sample_of(len(material.points), MIXTURE_ROWS, rng)
-    mixture = Mixture(material.take(rows))
-    scores = np.array([mixture.refined_score(labels[rows]) for labels in labelings])
+def _judge_mixed(sweep: Sweep, baseline: Baseline, allowed: range, rng: np.random.Generator) -> Verdict:
+    rows = sample_of(len(sweep.batch), latent_classes.MOST_ROWS, rng)
+    model = latent_classes.LatentClasses(sweep.embedding.take(rows))
+    scores = np.array([model.refined_score(labels[rows]) for labels in sweep.labelings])
     best = next(place for place in allowed if scores[place] >= scores[allowed].max() - _WORTHWHILE_GAIN)
-    # What the clusters explain beyond their own labels, in units of the most that k labels can tell.
     gain = (scores[best] - scores[0]) / np.log(best + 1)
-    if gain < 0.15 or not baseline.is_tighter.any():
-        return best, "none", "the clusters only repeat categories, or are no tighter than in reference data"
-    reason = "it explains the numbers and categories together best, and beats reference data with no groups"
-    return best, "strong" if gain >= 0.8 else "moderate" if gain >= 0.4 else "weak", reason
+    for structure, least in _GAINS.items():
+        if gain >= least and baseline.is_tighter.any():
+            reason = "it explains the numbers and categories together best, and beats reference data with no groups"
+            return Verdict(best + 1, structure, reason, baseline)
+    reason = "the clusters only repeat categories, or are no tighter than in reference data"
+    return Verdict(best + 1, "none", reason, baseline)
 
 
-def judge(
-    space: Space,
-    material: Material,
-    method: Method,
-    labelings: list[Indices],
-    widths: Vector,
-    low: int,
-    rng: np.random.Generator,
-) -> Verdict:
-    """`labelings` and their mean silhouette `widths` are for k = 1, 2, …, and there are at least two."""
-    ks, core = range(1, len(labelings) + 1), np.arange(space.targets)
-    # Outlying rows use up clusters and flatter every figure, so the verdict is on the other rows.
-    for _ in range(3):
+def _without_outliers(sweep: Sweep, method: Method[Any], rng: np.random.Generator) -> Sweep:
+    """Outlying rows use up clusters and flatter every figure, so the verdict is on the other rows."""
+    ks = range(1, len(sweep.labelings) + 1)
+    core = np.arange(len(sweep.batch))
+    batch = sweep.batch
+    labelings = sweep.labelings
+    for _ in range(_OUTLIER_ROUNDS):
         outlying = np.unique(np.concatenate([outlying_rows(labels) for labels in labelings]))
+        # A quarter of the rows are no outliers, however small their clusters.
         if not 0 < len(outlying) < len(core) / 4:
             break
         core = np.delete(core, outlying)
-        labelings = method.labelings(subspace(space, core), ks, rng, careful=True)
-    if len(core) < space.targets:
-        material, widths = material.take(core), mean_silhouettes(subspace(space, core), labelings)
-    trial = material.take(sample_of(len(core), max(method.trial_rows, 20 * len(ks)), rng))
-    baseline, allowed = compare_with_references(trial, method, ks, rng), np.arange(max(low, 2) - 1, len(ks))
-    if material.categories:
-        best, structure, reason = _judge_mixed(material, labelings, baseline, allowed, rng)
-    else:
-        best, structure, reason = _judge_numbers(material, labelings, widths, baseline, allowed)
-    return Verdict(int(best) + 1, structure, reason, baseline)
+        batch = sweep.batch.bare(core)
+        labelings = method.trial_labels(batch, ks, rng, "sweep")
+    if batch is sweep.batch:
+        return sweep
+    return Sweep(batch, sweep.embedding.take(core), labelings, mean_silhouettes(batch, labelings))
 
 
-def elbow(ks: Sequence[int], wcss: Sequence[float]) -> int | None:
-    """The k where the WCSS curve lies farthest below the line between its ends."""
-    if len(ks) < 3 or wcss[0] <= wcss[-1]:
-        return None
-    return ks[int(np.argmax(np.linspace(wcss[0], wcss[-1], len(ks)) - wcss))]
+def judge(sweep: Sweep, method: Method[Any], low: int, rng: np.random.Generator) -> Verdict:
+    """The verdict on a sweep that reaches k = 2 at least, among the ks from `low` on."""
+    high = len(sweep.labelings)
+    sweep = _without_outliers(sweep, method, rng)
+    trial = sweep.embedding.take(sample_of(len(sweep.batch), trial_size(method, high), rng))
+    baseline = compare_with_references(trial, method, range(1, high + 1), rng)
+    allowed = range(max(low, 2) - 1, high)
+    if sweep.embedding.categories:
+        return _judge_mixed(sweep, baseline, allowed, rng)
+    return _judge_numbers(sweep, baseline, allowed)

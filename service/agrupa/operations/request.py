@@ -2,8 +2,7 @@
 
 import io
 import re
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from isal import igzip, isal_zlib
 from python_multipart import MultipartParser
@@ -11,6 +10,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from agrupa import context, parallel
+from agrupa.analyses.request import Options, Request
 from agrupa.context import Cost
 from agrupa.errors import OptionError, UnreadableError
 from agrupa.job import Job
@@ -21,13 +21,13 @@ from agrupa.tables import json_input
 from agrupa.tables.arrow_input import read_arrow, read_parquet
 from agrupa.tables.csv_input import read_csv
 from agrupa.tables.limits import admit_unpacked
-from agrupa.tables.raw import Cells, RawTable
+from agrupa.tables.raw import RawTable
 from agrupa.tables.xlsx_input import read_xlsx
-
-Options = TypeVar("Options", bound=ReadingOptions, covariant=True)
 
 # For each byte of a body: the memory that reading it takes, and the nanoseconds.
 _READING_COST = {media.JSON: (7, 4), media.ARROW: (1.1, 0.5), media.CSV: (12, 8), media.TSV: (12, 8)}
+# Parquet and xlsx claim more once they know what they unpack to.
+_COST_OF_PACKED_FILES = (2, 4)
 _JSON_FILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[-\d\[{"])')
 _REQUEST_KEY = re.compile(rb'"(data|distances)"\s*:')
 _SIGNATURES = {
@@ -39,31 +39,14 @@ _SIGNATURES = {
 }
 
 
-@dataclass
-class Request(Generic[Options]):
-    """Tables and lists are taken out as they are read, so that their bytes can be freed."""
-
-    options: Options
-    bulk: dict[str, Any]
-    accept: str = media.JSON
-
-    def has(self, name: str) -> bool:
-        return name in self.bulk
-
-    def table(self, name: str) -> RawTable:
-        return json_input.read_table(self.bulk.pop(name), name)
-
-    def cells(self, name: str) -> Cells | None:
-        return json_input.read_list(self.bulk.pop(name), name) if self.has(name) else None
-
-
 def _gunzip(body: Any) -> Any:
     unpacked = io.BytesIO()
     try:
         with igzip.open(io.BytesIO(body)) as stream:  # type: ignore[no-untyped-call]
             while part := stream.read(2**22):
                 admit_unpacked(unpacked.tell() + len(part), "The body", 0)
-                context.hold(Cost(1.2 * len(part), 0, "Send fewer rows or columns."))
+                # The buffer grows with a little to spare.
+                context.hold(Cost(1.2 * len(part)))
                 unpacked.write(part)
     except (OSError, EOFError, isal_zlib.error):  # type: ignore[misc]
         raise UnreadableError("The body is not the gzip that its Content-Encoding announces.") from None
@@ -101,59 +84,83 @@ def _split_form(body: Any, boundary: bytes) -> dict[str, Any]:
     return named
 
 
-def _read_file(data: Any, kind: str, options: ReadingOptions) -> Any:
+def _claim_reading(kind: str, size: int) -> None:
+    memory, work = _READING_COST.get(kind, _COST_OF_PACKED_FILES)
+    context.hold(Cost(memory * size, work * size, "An Arrow stream takes the least memory to read."))
+
+
+def _read_file(data: Any, kind: str, options: ReadingOptions) -> RawTable:
+    _claim_reading(kind, len(data))
     if kind == media.ARROW:
         return read_arrow(data)
     if kind == media.PARQUET:
         return read_parquet(data)
-    return read_xlsx(data, options) if kind == media.XLSX else read_csv(data, options)
+    if kind == media.XLSX:
+        return read_xlsx(data, options)
+    return read_csv(data, options, keep_text=options.includes("table"))
 
 
-def _gather_options(sources: list[tuple[Any, str]], fields: tuple[str, ...]) -> tuple[dict[str, Any], ...]:
-    gathered: tuple[dict[str, Any], ...] = {}, {}
-    for text, what in sources:
+def _identified(data: Any) -> tuple[Any, str]:
+    """A file that came with no media type, and its type. A JSON file holds a whole request, or only its table."""
+    start = _JSON_FILE.match(data)
+    if start is None:
+        return data, _SIGNATURES.get(bytes(data[:4]), media.CSV)
+    text = bytes(data[start.start(1) :])
+    is_request = text.startswith(b"{") and _REQUEST_KEY.search(text)
+    return text if is_request else b'{"data":%s}' % text, media.JSON
+
+
+class _Gathered:
+    """The options of a request, which may come from several places."""
+
+    def __init__(self, model: type[ReadingOptions], given: dict[str, Any]) -> None:
+        self.bulk_fields = tuple(name for name in BULK_FIELDS if name in model.model_fields)
+        self.small = {name: value for name, value in given.items() if name not in self.bulk_fields}
+        self.bulk = {name: given[name] for name in self.bulk_fields if given.get(name) is not None}
+
+    def add(self, text: Any, what: str) -> None:
+        """Take in a JSON object. `what` names it in messages."""
         _claim_reading(media.JSON, len(text))
-        for into, found in zip(gathered, json_input.parse_request(text, fields, what), strict=True):
-            if twice := sorted(into.keys() & found.keys()):
-                raise OptionError(f"`{twice[0]}` is given twice.", option=twice[0])
-            into.update(found)
-    return gathered
+        small, bulk = json_input.parse_request(text, self.bulk_fields, what)
+        if twice := sorted((self.small.keys() & small.keys()) | (self.bulk.keys() & bulk.keys())):
+            raise OptionError(f"`{twice[0]}` is given twice.", option=twice[0])
+        self.small |= small
+        self.bulk |= bulk
 
 
-def read_request(job: Job, body: Any, model: type[Options]) -> Request[Options]:
-    fields = tuple(name for name in BULK_FIELDS if name in model.model_fields)
+def _read(job: Job, body: Any, model: type[Options], given: dict[str, Any]) -> tuple[Options, dict[str, Any]]:
+    gathered = _Gathered(model, given)
+    kind = str(media.body_type(job.content_type))
+    _, parameters = parse_options_header(job.content_type)
     if job.content_encoding == "gzip":
         body = _gunzip(body)
-    kind, parameters = str(media.body_type(job.content_type)), parse_options_header(job.content_type)[1]
-    sources = [(query_as_json(job.query, model), "The query string")] if job.query else []
+    if job.query:
+        gathered.add(query_as_json(job.query, model), "The query string")
     if kind == media.MULTIPART:
-        context.hold(Cost(2 * len(body), len(body), "Send fewer rows or columns."))
+        context.hold(Cost(2 * len(body), len(body)))
         form = _split_form(body, parameters.get(b"boundary", b""))
-        body, kind = form["file"], media.UNLABELLED
-        sources.append((bytes(form.get("options", b"")).strip() or b"{}", "The `options` part"))
-    if kind == media.UNLABELLED and (start := _JSON_FILE.match(body)):
-        # A JSON file holds a whole request, or only its table.
-        body, kind = bytes(body[start.start(1) :]), media.JSON
-        body = body if _REQUEST_KEY.search(body) and start[1][:1] == b"{" else b'{"data":%s}' % body
-    if kind == media.UNLABELLED:
-        kind = _SIGNATURES.get(bytes(body[:4]), media.CSV)
+        gathered.add(bytes(form.get("options", b"")).strip() or b"{}", "The `options` part")
+        body, kind = _identified(form["file"])
+    elif kind == media.UNLABELLED:
+        body, kind = _identified(body)
     if kind == media.JSON:
-        sources.append((body, "The body"))
-        body = None
-
-    given, bulk = _gather_options(sources, fields)
-    options = checked(model, given)
+        gathered.add(body, "The body")
+    options = checked(model, gathered.small)
     if options.timeout:
         context.current().limit_time(options.timeout)
-    if body is not None:
-        if "data" in bulk:
+    if kind != media.JSON:
+        if "data" in gathered.bulk:
             raise OptionError("Send the table as a file or as `data`, not both.", option="data")
-        _claim_reading(kind, len(body))
         options.encoding = options.encoding or parameters.get(b"charset", b"").decode("latin-1") or None
-        bulk["data"] = _read_file(body, kind, options)
-    return Request(options, bulk, job.accept)
+        gathered.bulk["data"] = _read_file(body, kind, options)
+    return options, gathered.bulk
 
 
-def _claim_reading(kind: str, size: int) -> None:
-    memory, work = _READING_COST.get(kind, (2, 4))
-    context.hold(Cost(memory * size, work * size, "An Arrow stream takes the least memory to read."))
+def read_request(
+    job: Job, body: Any, model: type[Options], given: dict[str, Any] | None = None
+) -> Request[Options]:
+    """The options that a body and a query string hold, with any that are `given` as Python values."""
+    reading = context.Scope()
+    with reading.collecting():
+        options, bulk = _read(job, body, model, given or {})
+    return Request(options, bulk, job.accept, reading)

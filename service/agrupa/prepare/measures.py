@@ -12,6 +12,9 @@ from agrupa.kernels.distances import formulas as f
 from agrupa.kernels.jit import Matrix, Vector
 from agrupa.kernels.linear_algebra import whitening
 
+# A weight matrix may miss symmetry, or semi-definiteness, by this much: that of nine printed digits.
+_ROUNDING = 1e-9
+
 
 class Inputs(NamedTuple):
     """What a transform may depend on. `scatter` gives R with RᵀR the sample covariance."""
@@ -63,11 +66,12 @@ def _root_of_weight_matrix(inputs: Inputs) -> Matrix:
     # On the scale of correlations, so that small weights are not lost beside large ones.
     scale = np.sqrt(np.where(diagonal > 0, diagonal, 1))
     unit = matrix / scale / scale[:, None]
-    if not np.allclose(unit, unit.T, rtol=1e-9, atol=1e-9):
+    if not np.allclose(unit, unit.T, rtol=_ROUNDING, atol=_ROUNDING):
         raise refusal("be symmetric")
     values, vectors = np.linalg.eigh((unit + unit.T) / 2)
-    if values[0] < -1e-9 * max(values[-1], 1):
+    if values[0] < -_ROUNDING * max(values[-1], 1):
         raise refusal("be positive semi-definite, but has a negative eigenvalue")
+    # Eigenvalues within their own rounding error of 0 are 0.
     roots = np.sqrt(np.where(values > 1e-15 * width * values[-1], values, 0))
     return np.asarray((scale * _root_weights(inputs))[:, None] * vectors * roots)
 
@@ -101,20 +105,23 @@ class Measure:
 
     @property
     def is_euclidean(self) -> bool:
+        """Whether means and sums of squares fit it."""
         return self.kind in (f.EUCLIDEAN, f.SQUARES)
 
     @property
     def is_binary(self) -> bool:
+        """Whether it counts matches of zeros and ones."""
         return self.kind in f.BINARY_KINDS
 
     @property
     def is_numeric(self) -> bool:
-        return not self.is_binary and self.kind != f.GOWER
+        """Whether it takes any numbers, and nothing else."""
+        return not self.is_binary and self.kind not in (f.GOWER, f.PRECOMPUTED)
 
     @property
     def has_own_similarity(self) -> bool:
         """Whether the similarity is simply 1 − distance."""
-        return not self.is_numeric or self.kind == f.HALF_SQUARES
+        return self.is_binary or self.kind in (f.GOWER, f.HALF_SQUARES)
 
 
 MEASURES = {
@@ -142,5 +149,9 @@ MEASURES = {
 
 
 def find_measure(metric: str, p: float) -> Measure:
-    simpler = {1: "manhattan", 2: "euclidean"}
-    return MEASURES[simpler.get(p, metric) if metric == "minkowski" else metric]  # type: ignore[call-overload]
+    """The measure of a name. Minkowski's with a power of 1 or 2 has a faster twin."""
+    if metric == "minkowski" and p == 1:
+        return MEASURES["manhattan"]
+    if metric == "minkowski" and p == 2:
+        return MEASURES["euclidean"]
+    return MEASURES[metric]

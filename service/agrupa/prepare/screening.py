@@ -3,57 +3,107 @@
 import numpy as np
 from scipy import special
 
+from agrupa.context import Cost, hold, scope, warn
+from agrupa.errors import listed
 from agrupa.kernels.jit import Indices, Matrix, Vector
+from agrupa.prepare.dataset import Dataset
+from agrupa.schemas.clustering import ClusteringOptions
 from agrupa.tables.table import Column
 
-_MOST_LEVELS = 30
+# Enough rows to prove the weakest relation that counts.
+_SCREENED_ROWS = 3_000
 # A relation weaker than this (Cramér's V) counts as none, however many rows prove it.
 _WEAKEST = 0.1
+# Rarer levels, and more bins for a number, would leave cells too sparse for a chi-square test.
+_MOST_LEVELS = 30
+_MOST_BINS = 6
+_ROWS_PER_BIN = 25
 
 
 def acts_as_category(column: Column) -> bool:
-    """A numeric 0/1 column does too."""
+    """Whether a column is categorical, or holds only the numbers 0 and 1."""
     values = column.values
     return column.is_categorical or bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
 def _indicators(column: Column, bins: int) -> Matrix:
-    """Of the commonest levels, or of quantile bins. A missing cell sets none."""
+    """rows × the commonest levels, or quantile bins. A missing cell sets none."""
     values = column.values
     known = ~np.isnan(values)
     if not acts_as_category(column):
-        values = np.searchsorted(np.quantile(values[known], np.arange(1, bins) / bins), values).astype(float)
+        edges = np.quantile(values[known], np.arange(1, bins) / bins)
+        values = np.searchsorted(edges, values).astype(float)
     levels, counts = np.unique(values[known], return_counts=True)
     levels = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
     return np.asarray((values[:, None] == levels) & known[:, None], float)
 
 
-def _is_related(counts: Matrix, starts: Indices, itself: int, level: float) -> bool:
+def _is_related(counts: Matrix, starts: Indices, itself: int, significance: float) -> bool:
     """`counts` crosses one column's levels with those of every column, which begin at `starts`."""
     owner = np.repeat(np.arange(len(starts)), np.diff(starts, append=counts.shape[1]))
-    rows, columns = np.add.reduceat(counts, starts, axis=1), counts.sum(axis=0)
-    totals: Vector = np.maximum(rows.sum(axis=0), 1)
-    expected = rows[:, owner] * columns / totals[owner]
-    # Shrinking each cell's excess keeps sparse cells from posing as evidence.
+    row_totals = np.add.reduceat(counts, starts, axis=1)
+    column_totals = counts.sum(axis=0)
+    totals: Vector = np.maximum(row_totals.sum(axis=0), 1)
+    expected = row_totals[:, owner] * column_totals / totals[owner]
+    # Half of Yates's correction, and a floor under the expected count, keep sparse cells from posing as evidence.
     excess = np.maximum(np.abs(counts - expected) - 0.25, 0) ** 2 / np.maximum(expected, 0.5)
     statistic = np.add.reduceat(excess.sum(axis=0), starts)
-    sides = np.maximum([np.count_nonzero(rows, axis=0), np.add.reduceat((columns > 0) * 1, starts)], 2) - 1
-    is_sure = special.chdtrc(sides[0] * sides[1], statistic) < level
-    is_strong = statistic - sides[0] * sides[1] > _WEAKEST**2 * totals * sides.min(axis=0)
+    own_levels = np.count_nonzero(row_totals, axis=0)
+    other_levels = np.add.reduceat((column_totals > 0).astype(int), starts)
+    sides = np.maximum([own_levels, other_levels], 2) - 1
+    df = sides[0] * sides[1]
+    is_sure = special.chdtrc(df, statistic) < significance
+    is_strong = statistic - df > _WEAKEST**2 * totals * sides.min(axis=0)
     return bool(np.delete(is_sure & is_strong, itself).any())
 
 
-def unrelated_categories(columns: list[Column]) -> list[str]:
+def _unrelated_categories(columns: list[Column]) -> list[str]:
     """Chi-square tests of each category against every other column, with Bonferroni's correction."""
-    count = len(columns[0].values)
-    columns = [column for column in columns if not np.isnan(column.values).all()]
-    if not any(map(acts_as_category, columns)):
+    categories = sum(map(acts_as_category, columns))
+    if not categories:
         return []
-    parts = [_indicators(column, int(np.clip(count // 25, 2, 6))) for column in columns]
-    every, starts = np.hstack(parts), np.cumsum([0] + [part.shape[1] for part in parts[:-1]])
-    level = float(np.clip(0.5 / count, 1e-3, 0.05)) / max(len(columns) - 1, 1)
+    count = len(columns[0].values)
+    cells = count * sum(min(len(column.levels) or _MOST_BINS, _MOST_LEVELS) for column in columns)
+    # The indicators are held twice, beside their flags.
+    hold(Cost(20 * cells, cells * (10 + categories), "Set `screen_categories` to false."))
+    bins = int(np.clip(count // _ROWS_PER_BIN, 2, _MOST_BINS))
+    parts = [_indicators(column, bins) for column in columns]
+    every = np.hstack(parts)
+    starts = np.cumsum([0] + [part.shape[1] for part in parts[:-1]])
+    # From 5% on ten rows, where little can be proved, down to 0.1% from 500 rows on.
+    significance = float(np.clip(0.5 / count, 1e-3, 0.05)) / max(len(columns) - 1, 1)
     return [
         column.name
         for place, (column, part) in enumerate(zip(columns, parts, strict=True))
-        if acts_as_category(column) and not _is_related(part.T @ every, starts, place, level)
+        if acts_as_category(column) and not _is_related(part.T @ every, starts, place, significance)
     ]
+
+
+def _may_be_skipped(column: Column) -> bool:
+    """Whether Gower's distance could pass over this category for some pair of rows."""
+    return column.type == "asymmetric" or (column.is_categorical and bool(np.isnan(column.values).any()))
+
+
+def screened(dataset: Dataset, options: ClusteringOptions) -> Dataset:
+    """The unprepared dataset with unrelated categories set to describe, unless nothing else would be left."""
+    if not options.screen_categories or options.weight_matrix is not None or not dataset.count:
+        return dataset
+    with scope():
+        sample = dataset.sample(_SCREENED_ROWS, np.random.default_rng(options.seed)).table
+        weighted = [column for column in sample.features if column.weight > 0]
+        names = _unrelated_categories([column for column in weighted if not np.isnan(column.values).all()])
+    others = [column for column in weighted if column.name not in names]
+    if (
+        not names
+        or all(np.isnan(column.values).all() for column in others)
+        or all(map(_may_be_skipped, others))
+    ):
+        return dataset
+    warn(
+        "columns_set_aside",
+        f"These categories are related to no other column, so they would only split groups: {listed(names)}. "
+        "They describe the clusters instead. To cluster on them, set `screen_categories` to false.",
+    )
+    return dataset.with_columns(
+        lambda column: column._replace(role="describe") if column.name in names else column
+    )

@@ -6,36 +6,44 @@ from typing import Any
 import numpy as np
 import orjson
 
-from agrupa.analyses.result import Result
+from agrupa.analyses.result import LazyMatrix, Result
+from agrupa.schemas.base import Answer
 
-_BLOCK_ENTRIES = 2**17
+# A block of a matrix, and its text, stay in the second-level cache.
+BLOCK_ENTRIES = 2**17
+# Stands for a masked entry until the text is made. No label or row number is this.
+_MASKED = np.iinfo(np.int64).min
 
 
-def _array(value: Any) -> Any:
-    if isinstance(value, np.ma.MaskedArray) and value.dtype.kind == "i" and value.ndim == 1:
-        return orjson.Fragment(to_json(value.filled(-1)).replace(b"-1", b"null"))
+def _writable(value: Any) -> Any:
+    """What orjson can write in place of a value that it cannot."""
+    if isinstance(value, Answer):
+        return vars(value)
+    if isinstance(value, np.ma.MaskedArray) and value.ndim == 1:
+        return orjson.Fragment(to_json(value.filled(_MASKED)).replace(b"%d" % _MASKED, b"null"))
     if isinstance(value, np.ma.MaskedArray):
-        return [
-            None if gone else row
-            for row, gone in zip(value.data, np.ma.getmaskarray(value)[:, 0], strict=True)
-        ]
+        is_masked = np.ma.getmaskarray(value)[:, 0]
+        return [None if masked else row for row, masked in zip(value.data, is_masked, strict=True)]
     if isinstance(value, np.ndarray):
         return value.tolist() if value.dtype == object else np.ascontiguousarray(value)
     raise TypeError(type(value))
 
 
 def to_json(value: Any) -> bytes:
-    return orjson.dumps(value, _array, orjson.OPT_SERIALIZE_NUMPY)
+    """An answer, or any part of one."""
+    return orjson.dumps(value, _writable, orjson.OPT_SERIALIZE_NUMPY)
 
 
 def write_json(result: Result, write: Callable[[Any], object]) -> None:
-    head, matrix = to_json(result.fields), result.matrix
-    if matrix is None:
+    """The answer, with any matrix as its last field, block by block."""
+    head = to_json(result.answer)
+    matrix = result.table
+    if not isinstance(matrix, LazyMatrix):
         write(head)
         return
     write(head[:-1] + (b',"condensed":[' if matrix.column_ids is None else b',"matrix":['))
     separator = b""
-    for block in matrix.blocks(_BLOCK_ENTRIES):
+    for block in matrix.blocks(BLOCK_ENTRIES):
         if len(block):
             write(separator)
             rows = block if matrix.column_ids is None else block.reshape(-1, len(matrix.column_ids))

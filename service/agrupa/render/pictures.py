@@ -1,19 +1,16 @@
 """From a result to its plots: what each shows, and which rows stand for a large table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from agrupa import context, parallel
-from agrupa.analyses import costs
-from agrupa.analyses.result import Result
-from agrupa.analyses.study import Subject
-from agrupa.context import Cost, warn
+from agrupa.analyses.result import Subject
+from agrupa.context import Cost, hold, scope, warn
 from agrupa.errors import OptionError
-from agrupa.evaluate.profiles import profiles
+from agrupa.evaluate.profiles import TypicalRow, profiles
+from agrupa.evaluate.quality import silhouette_cost
 from agrupa.kernels.distances.coordinates import evenly_spaced, principal_axes, principal_coordinates
 from agrupa.kernels.distances.matrix import square_matrix
 from agrupa.kernels.hierarchy.build import build_tree
@@ -21,159 +18,168 @@ from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.partition.prototypes import members_of
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity.silhouette import silhouette
+from agrupa.parallel import progress
+from agrupa.prepare import costs
 from agrupa.render.plots import maps, quality
 from agrupa.render.plots.dendrogram import dendrogram
 from agrupa.render.plots.profiles import cluster_profiles
 from agrupa.render.plots.style import rendered
-from agrupa.render.report import report
-from agrupa.schemas import media
 
-_SCATTER_ROWS, _HEATMAP_ROWS, _SILHOUETTE_ROWS = 3_000, 300, 10_000
-_REPORT_PLOTS = ("scatter", "profiles", "silhouette", "elbow", "dendrogram", "heatmap")
+# More rows would not show, and would make the SVG larger than a megabyte.
+_SCATTER_ROWS = 3_000
+_HEATMAP_ROWS = 300
+_SILHOUETTE_ROWS = 10_000
+# Principal axes come from about this many cells, and this many rows at least.
+_AXIS_CELLS = 10**6
+_AXIS_ROWS = 300
+_ALL_PLOTS = ("scatter", "profiles", "silhouette", "elbow", "dendrogram", "heatmap")
+# Loading Matplotlib, and one figure.
+_DRAWING = Cost(2**27, 3e8, "Leave out `plots`.")
 
 
 def _not_drawable(name: str, need: str) -> OptionError:
     return OptionError(f"The {name} plot needs {need}.", option="plots")
 
 
-@dataclass
-class _Artist:
-    subject: Subject
-    fields: dict[str, Any]
+class Artist:
+    """Draws a subject's plots. Each has a method of its own name."""
+
+    def __init__(self, subject: Subject) -> None:
+        hold(_DRAWING)
+        self.subject = subject
+        self.batch = subject.batch
+        self.clusters: Sequence[Any] = subject.groups.names if subject.groups else ()
+        # Rows with no groups are drawn as one.
+        self.labels = (
+            subject.groups.label(self.batch) if subject.groups else np.zeros(len(self.batch), np.int64)
+        )
+        self.k = max(len(self.clusters), 1)
 
     @property
-    def labels(self) -> Indices:
-        given = self.subject.labels
-        return np.zeros(len(self.subject.study.table), np.int64) if given is None else given
+    def usual_plot(self) -> str:
+        """The plot to draw if none is named."""
+        if self.subject.tree:
+            return "dendrogram"
+        return "scatter" if self.subject.groups else "heatmap"
+
+    @property
+    def report_plots(self) -> list[str]:
+        """All the plots that have something to show."""
+        is_empty = {
+            "dendrogram": not self.subject.tree,
+            "silhouette": self.k < 2,
+            "profiles": self.k < 2 or not self.batch.table.columns,
+        }
+        return [name for name in _ALL_PLOTS if not is_empty.get(name)]
+
+    def draw(self, name: str, kind: str) -> bytes:
+        """One plot, as svg or png."""
+        progress("plots", _ALL_PLOTS.index(name) / len(_ALL_PLOTS))
+        figure: Callable[[], Figure] = getattr(self, name)
+        if not self.batch.metric.is_euclidean:
+            # Every plot's rows are cut from this, so it outlasts the first.
+            _ = self.batch.space
+        with scope():
+            return rendered(figure, kind)
 
     def _some_rows(self, name: str, most: int) -> Indices:
         """Each cluster in proportion, and none left out while there is room."""
-        count, k = len(self.labels), max(len(self.subject.clusters), 1)
+        count = len(self.labels)
+        hold(costs.copies(3, min(count, most), self.batch.points.shape[1]))
         if count <= most:
             return np.arange(count)
         warn("sampled", f"The {name} plot shows about {most:,} of the {count:,} rows.")
-        rng, groups = (
-            np.random.default_rng(0),
-            members_of(self.labels, k) if 4 * k < most else [np.arange(count)],
-        )
-        drawn = [rng.choice(rows, -(-len(rows) * most // count), replace=False) for rows in groups]
+        rng = np.random.default_rng(0)
+        strata = members_of(self.labels, self.k) if 4 * self.k < most else [np.arange(count)]
+        drawn = [rng.choice(rows, -(-len(rows) * most // count), replace=False) for rows in strata]
         return np.sort(np.concatenate(drawn))
 
     def _names(self, rows: Indices, most: int) -> list[object]:
-        return [self.subject.study.table.rows.id_of(row) for row in rows] if len(rows) <= most else []
+        return [self.batch.rows.id_of(row) for row in rows] if len(rows) <= most else []
 
     def dendrogram(self) -> Figure:
-        subject, k = self.subject, len(self.subject.clusters)
+        """The tree and its cut."""
+        subject = self.subject
         if subject.tree is None:
             raise _not_drawable("dendrogram", "a tree: use /hierarchical")
-        cut = subject.height
-        if cut is None and k > 1 and "linkage" in self.fields:
-            cut = float(np.append(0, subject.tree.heights)[-k:][:2].mean())
-        return dendrogram(subject.tree, subject.study.table.rows.id_of, subject.labels, subject.clusters, cut)
+        labels = self.labels if subject.groups else None
+        return dendrogram(subject.tree, self.batch.rows.id_of, labels, self.clusters, subject.cut_height)
 
     def silhouette(self) -> Figure:
-        study, labels = self.subject.study, self.labels
+        """Each row's width, from the response if it has them."""
+        labels = self.labels
         if labels.min() == labels.max():
             raise _not_drawable("silhouette", "two clusters or more")
-        if self.fields.get("silhouette"):
-            widths = self.fields["silhouette"]["values"][study.table.rows.number(np.arange(len(labels)))]
+        if self.subject.silhouette:
+            widths = np.asarray(self.subject.silhouette.values)[self.batch.rows.numbers()]
         else:
             rows = self._some_rows("silhouette", _SILHOUETTE_ROWS)
-            costs.silhouette(space := study.space_of(rows))
-            widths, labels = silhouette(space, labels[rows]).values, labels[rows]
-        return quality.silhouette(widths, labels, self.subject.clusters, np.bincount(self.labels))
+            space = self.batch.bare(rows).space
+            hold(silhouette_cost(space, self.k))
+            labels = labels[rows]
+            widths = silhouette(space, labels).values
+        return quality.silhouette(widths, labels, self.clusters, np.bincount(self.labels))
 
     def elbow(self) -> Figure:
+        """WCSS and silhouette against k."""
         if self.subject.sweep is None:
             raise _not_drawable("elbow", "a clustering endpoint")
-        return quality.elbow(
-            (self.fields.get("selection") or self.subject.sweep())["sweep"], self.fields.get("k")
-        )
+        return quality.elbow(self.subject.sweep(), len(self.clusters) or None)
 
     def _coordinates(self, rows: Indices) -> tuple[Matrix, list[str], str]:
-        study, table = self.subject.study, self.subject.study.table
+        """Some rows on one axis or two, the axes' names, and a title."""
+        table = self.batch.table
         if 0 < len(table.numeric_features) == len(table.features) <= 2:
             return table.numbers[rows], [column.name for column in table.features], "Rows"
-        if study.is_euclidean:
-            costs.square_of_columns(len(rows), study.rows.shape[1], "Leave out the scatter plot.")
-            centred = study.rows[rows] - study.rows[rows].mean(axis=0)
-            axes = principal_axes(centred[evenly_spaced(len(rows), max(300, 10**6 // centred.shape[1]))])[1]
-            points, kind = centred @ axes[:2].T, "component"
+        if self.batch.metric.is_euclidean:
+            kind = "component"
+            width = self.batch.points.shape[1]
+            hold(costs.decomposition(len(rows), width, "Leave out the scatter plot."))
+            centred = self.batch.points[rows] - self.batch.points[rows].mean(axis=0)
+            _, axes = principal_axes(centred[evenly_spaced(len(rows), max(_AXIS_ROWS, _AXIS_CELLS // width))])
+            points = centred @ axes[:2].T
             shares = np.square(points).sum(axis=0) / (np.square(centred).sum() or 1)
         else:
-            (points, shares), kind = principal_coordinates(study.space_of(rows), 2), "coordinate"
+            kind = "coordinate"
+            points, shares = principal_coordinates(self.batch.bare(rows).space, 2)
         names = [
             f"Principal {kind} {axis} ({share:.0%} of the variance)" for axis, share in enumerate(shares, 1)
         ]
         return points, names, f"Rows on their principal {kind}s"
 
     def scatter(self) -> Figure:
-        rows, k = self._some_rows("scatter", _SCATTER_ROWS), max(len(self.subject.clusters), 1)
-        (points, axis_names, title), labels = self._coordinates(rows), self.labels[rows]
-        title += f": {len(rows):,} of {len(self.labels):,}" * (len(rows) < len(self.labels))
-        view = maps.Projection(
-            points, group_moments(np.ascontiguousarray(points), labels, k).mean, axis_names, title
-        )
-        names = self._names(
-            rows, maps.MOST_NAMED_POINTS if self.subject.study.table.rows.ids is not None else 0
-        )
-        return maps.scatter(view, labels, self.subject.clusters, names)
+        """The rows on two axes."""
+        rows = self._some_rows("scatter", _SCATTER_ROWS)
+        labels = self.labels[rows]
+        points, axis_names, title = self._coordinates(rows)
+        if len(rows) < len(self.labels):
+            title += f": {len(rows):,} of {len(self.labels):,}"
+        centres = group_moments(np.ascontiguousarray(points), labels, self.k).mean
+        names = [] if self.batch.rows.ids is None else self._names(rows, maps.MOST_NAMED_POINTS)
+        return maps.scatter(maps.Projection(points, centres, axis_names, title), labels, self.clusters, names)
 
     def heatmap(self) -> Figure:
-        subject, rows = self.subject, self._some_rows("heat map", _HEATMAP_ROWS)
-        if subject.tree:
-            rows = rows[np.argsort(np.argsort(subject.tree.layout[0])[rows])]
+        """Distances, with the rows in the order of the tree's leaves, or of one made for the purpose."""
+        rows = self._some_rows("heat map", _HEATMAP_ROWS)
+        if self.subject.tree:
+            leaves, _ = self.subject.tree.layout
+            rows = rows[np.argsort(np.argsort(leaves)[rows])]
         elif len(rows) > 1:
-            rows = rows[build_tree(subject.study.space_of(rows), "average").layout[0]]
+            leaves, _ = build_tree(self.batch.bare(rows).space, "average").layout
+            rows = rows[leaves]
             rows = rows[np.argsort(self.labels[rows], kind="stable")]
-        distances = square_matrix(subject.study.space_of(rows))
-        title = "Distances, in leaf order" + f": {len(rows):,} of {len(self.labels):,} rows" * (
-            len(rows) < len(self.labels)
-        )
-        labels = None if subject.labels is None else subject.labels[rows]
-        return maps.heatmap(
-            distances, labels, subject.clusters, self._names(rows, maps.MOST_NAMED_CELLS), title
-        )
+        title = "Distances, in leaf order"
+        if len(rows) < len(self.labels):
+            title += f": {len(rows):,} of {len(self.labels):,} rows"
+        distances = square_matrix(self.batch.bare(rows).space)
+        labels = self.labels[rows] if self.subject.groups else None
+        return maps.heatmap(distances, labels, self.clusters, self._names(rows, maps.MOST_NAMED_CELLS), title)
 
     def profiles(self) -> Figure:
-        table, k = self.subject.study.table, len(self.subject.clusters)
-        if not k or not table.columns:
+        """The variables that separate the clusters best."""
+        groups = self.subject.groups
+        if groups is None or not self.batch.table.columns:
             raise _not_drawable("profiles", "clusters, and `data`")
-        costs.by_group(table, k)
-        described = self.fields.get("profiles") or profiles(table, self.labels, k, np.zeros(k, np.int64))
-        return cluster_profiles(described, self.subject.clusters)
-
-
-def illustrate(
-    result: Result, subject: Subject, names: Sequence[str], accept: str, with_report: bool
-) -> None:
-    """Add the plots to the result's fields or, for an image or the report, make that its body."""
-    context.hold(Cost(2**27, 3e8, "Leave out `plots`."))
-    fields = result.fields
-    artist = _Artist(subject, fields)
-
-    def draw(name: str, kind: str) -> bytes:
-        parallel.progress("plots", _REPORT_PLOTS.index(name) / len(_REPORT_PLOTS))
-        figure: Callable[[], Figure] = getattr(artist, name)
-        return rendered(figure, kind)
-
-    if accept in (media.SVG, media.PNG):
-        usual = "dendrogram" if subject.tree else "heatmap" if subject.labels is None else "scatter"
-        result.body = draw(names[0] if names else usual, "svg" if accept == media.SVG else "png")
-        return
-    pictures = {name: draw(name, "svg").decode() for name in dict.fromkeys(names)}
-    if names:
-        fields["plots"] = dict(pictures)
-    if with_report:
-        skipped = {
-            "dendrogram": not subject.tree,
-            "silhouette": fields["k"] < 2,
-            "profiles": fields["k"] < 2 or not fields["columns"],
-        }
-        pictures |= {
-            name: draw(name, "svg").decode()
-            for name in _REPORT_PLOTS
-            if name not in pictures and not skipped.get(name)
-        }
-        fields["report"] = report(fields, pictures)
-        result.body = fields["report"].encode() if accept == media.HTML else None
+        return cluster_profiles(
+            self.subject.profiles or profiles(groups, [TypicalRow()] * groups.k), self.clusters
+        )

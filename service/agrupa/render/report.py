@@ -1,11 +1,11 @@
 """The report: one page that needs nothing from elsewhere."""
 
 import math
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agrupa.render.plots.style import colour
+from agrupa.schemas.table import TableAnswer
 
 _CAPTIONS = {
     "scatter": "Each dot is a row. Rows that lie close together are alike.",
@@ -29,7 +29,7 @@ _templates = Environment(
 _templates.filters |= {"figure": _figure, "colour": colour}
 
 
-def report(fields: dict[str, Any], pictures: dict[str, str]) -> str:
-    """`pictures` holds SVG that we drew, in which users' text is already escaped."""
+def report(answer: TableAnswer, pictures: dict[str, str]) -> str:
+    """The page for an answer of /analyze. `pictures` holds our own SVG, in which users' text is escaped."""
     figures = [(pictures[name], caption) for name, caption in _CAPTIONS.items() if name in pictures]
-    return _templates.get_template("report.html").render(fields, figures=figures)
+    return _templates.get_template("report.html").render(vars(answer), figures=figures)

@@ -1,25 +1,66 @@
 """Writing a result in the format that the caller accepts."""
 
+from dataclasses import replace
+
 from isal import isal_zlib
 
 from agrupa.analyses.result import Result
+from agrupa.context import Notice
 from agrupa.job import Job, Sink
 from agrupa.render.json_output import write_json
 from agrupa.render.table_output import arrow_size, write_arrow, write_csv
 from agrupa.schemas import media
+from agrupa.schemas.table import ReadingOptions
 
+# zlib's code for a gzip header and the largest window.
 _GZIP_FRAME = 31
 
 
-def write_response(job: Job, result: Result, csv_style: str, sink: Sink) -> None:
+def _illustrated(result: Result, options: ReadingOptions, accept: str) -> tuple[Result, bytes | None]:
+    """The result with any plots and report in its answer, and the picture or page if that is the whole body."""
+    plots = getattr(options, "plots", [])
+    with_report = accept == media.HTML or options.includes("report")
+    is_picture = accept in (media.SVG, media.PNG)
+    if result.subject is None or not (plots or with_report or is_picture):
+        return result, None
+    # Matplotlib is slow to load.
+    from agrupa.render.pictures import Artist
+    from agrupa.render.report import report
+
+    artist = Artist(result.subject())
+    if is_picture:
+        return result, artist.draw(
+            plots[0] if plots else artist.usual_plot, "svg" if accept == media.SVG else "png"
+        )
+    answer = result.answer
+    pictures = {name: artist.draw(name, "svg").decode() for name in dict.fromkeys(plots)}
+    if pictures:
+        answer = answer.updated(plots=pictures)
+    if not with_report:
+        return replace(result, answer=answer), None
+    more = {name: artist.draw(name, "svg").decode() for name in artist.report_plots if name not in pictures}
+    page = report(answer, pictures | more)
+    return replace(
+        result, answer=answer.updated(report=page)
+    ), page.encode() if accept == media.HTML else None
+
+
+def write_response(
+    job: Job, result: Result, options: ReadingOptions, warnings: list[Notice], sink: Sink
+) -> None:
+    """`warnings` is the job's own list, to which drawing may still add."""
+    result, body = _illustrated(
+        replace(result, answer=result.answer.updated(warnings=warnings)), options, job.accept
+    )
     kind = media.JSON if job.accept == media.EVENTS else job.accept
     headers = {"content-type": f"{kind}; charset=utf-8" if kind.startswith("text/") else kind}
-    if codes := dict.fromkeys(warning.code for warning in result.fields["warnings"]):
-        headers["agrupa-warnings"] = ", ".join(codes)
+    if warnings:
+        headers["agrupa-warnings"] = ", ".join(dict.fromkeys(warning.code for warning in warnings))
     # Floats in binary hardly compress.
     packer = None
     if job.gzip and (job.accept in (media.JSON, media.SVG) or kind.startswith("text/")):
-        packer, headers["content-encoding"] = isal_zlib.compressobj(1, wbits=_GZIP_FRAME), "gzip"
+        packer = isal_zlib.compressobj(1, wbits=_GZIP_FRAME)
+        headers["content-encoding"] = "gzip"
     if kind == media.ARROW and (size := arrow_size(result)):
         headers["content-length"] = str(size)
     sink.start(headers)
@@ -27,12 +68,12 @@ def write_response(job: Job, result: Result, csv_style: str, sink: Sink) -> None
     def write(data: bytes) -> None:
         sink.write(packer.compress(data) if packer else data)
 
-    if result.body is not None:
-        write(result.body)
+    if body is not None:
+        write(body)
     elif kind == media.ARROW:
         write_arrow(result, write)
     elif kind == media.CSV:
-        write_csv(result, write, csv_style)
+        write_csv(result, write, options.csv_style, is_as_sent=options.includes("table"))
     else:
         write_json(result, write)
     if packer:

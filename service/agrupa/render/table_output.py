@@ -12,15 +12,21 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from agrupa.analyses.result import LazyMatrix, Result
-from agrupa.render.json_output import to_json
+from agrupa.render.json_output import BLOCK_ENTRIES, to_json
+from agrupa.tables.arrow_output import arrow_array
 from agrupa.tables.raw import as_text
 
-_BLOCK_ENTRIES = 2**17
 # A spreadsheet runs a cell that starts so as a formula. A leading apostrophe keeps it text.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+# But a number with a sign is no formula, nor is a dash for a missing one.
+_SIGNED_NUMBER = r"^ *[-+][ \d.,']*([eE][-+]?\d+)? ?%? *$"
+# A batch costs something for each of a square matrix's many columns, so its blocks are larger.
+_SQUARE_BLOCK_ENTRIES = 16 * BLOCK_ENTRIES
 
 
 class _Stream(io.RawIOBase):
+    """A function that writes, as the file that Arrow wants."""
+
     def __init__(self, write: Callable[[Any], object]) -> None:
         self._write = write
 
@@ -32,59 +38,42 @@ class _Stream(io.RawIOBase):
         return len(data)
 
 
-def _array(values: Any) -> Any:
-    """Built from buffers where possible: pa.array looks for pandas, which is slow to import."""
-    if not isinstance(values, np.ndarray) or values.dtype == object:
-        return pa.array(list(values))
-    gone = np.ma.getmask(values) if values.dtype.kind != "f" else np.isnan(values)
-    valid = pa.py_buffer(np.packbits(~gone, bitorder="little")) if gone.any() else None
-    data = pa.py_buffer(np.ascontiguousarray(np.ma.getdata(values)))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
-
-
-def batch_of(columns: dict[str, Any]) -> Any:
-    return pa.RecordBatch.from_arrays([_array(values) for values in columns.values()], list(columns))
-
-
 def _condensed_batches(matrix: LazyMatrix) -> Iterator[Any]:
-    for block in matrix.blocks(_BLOCK_ENTRIES):
+    for block in matrix.blocks(BLOCK_ENTRIES):
         values = pa.Array.from_buffers(pa.float64(), len(block), [None, pa.py_buffer(block)])
         yield pa.RecordBatch.from_arrays([values], [matrix.value_name])
 
 
-def _square_batches(matrix: LazyMatrix, whole: bool) -> Iterator[Any]:
-    """A column of ids, then one for each target. Arrow is stored by columns, so there it is one batch."""
-    names, ids = ["id", *map(as_text, matrix.column_ids)], _array(matrix.row_ids)
-    if whole and matrix.transposed:
-        columns = next(matrix.transposed(2**62)).reshape(len(names) - 1, -1)
-        yield pa.RecordBatch.from_arrays([ids, *map(_array, columns)], names)
+def _square_batches(matrix: LazyMatrix, at_once: bool) -> Iterator[Any]:
+    """A column of ids, then one for each target."""
+    names = ["id", *map(as_text, matrix.column_ids.tolist())]
+    ids = arrow_array(matrix.row_ids)
+    if at_once:
+        columns = next(matrix.transposed(np.iinfo(np.int64).max)).reshape(len(names) - 1, -1)
+        yield pa.RecordBatch.from_arrays([ids, *map(arrow_array, columns)], names)
         return
     done = 0
-    for block in matrix.blocks(16 * _BLOCK_ENTRIES):
+    for block in matrix.blocks(_SQUARE_BLOCK_ENTRIES):
         rows = block.reshape(-1, len(names) - 1)
-        yield pa.RecordBatch.from_arrays([ids[done : done + len(rows)], *map(_array, rows.T)], names)
+        yield pa.RecordBatch.from_arrays([ids[done : done + len(rows)], *map(arrow_array, rows.T)], names)
         done += len(rows)
 
 
-def _batches(result: Result, whole: bool) -> Iterator[Any]:
-    if result.batches:
-        return result.batches()
-    if result.matrix is None:
-        return iter([batch_of(result.columns())])
-    if result.matrix.column_ids is None:
-        return _condensed_batches(result.matrix)
-    return _square_batches(result.matrix, whole)
+def _batches(result: Result, for_arrow: bool) -> Iterator[Any]:
+    if not isinstance(result.table, LazyMatrix):
+        return result.table()
+    if result.table.column_ids is None:
+        return _condensed_batches(result.table)
+    # Arrow is stored by columns, so there a square matrix is one batch.
+    return _square_batches(result.table, at_once=for_arrow)
 
 
 def _write_stream(result: Result, sink: Any) -> None:
-    summary = {name: value for name, value in result.fields.items() if name not in result.tabulated}
-    if summary.get("silhouette"):
-        summary["silhouette"] = {
-            name: value
-            for name, value in summary["silhouette"].items()
-            if name not in ("values", "neighbors")
-        }
-    first = next(batches := _batches(result, whole=True))
+    summary = result.answer.without(*result.tabulated)
+    if silhouette := getattr(summary, "silhouette", None):
+        summary = summary.updated(silhouette=silhouette.without("values", "neighbors"))
+    batches = _batches(result, for_arrow=True)
+    first = next(batches)
     with pa.ipc.new_stream(sink, first.schema.with_metadata({"agrupa": to_json(summary)})) as writer:
         for batch in chain([first], batches):
             writer.write_batch(batch)
@@ -97,41 +86,55 @@ def write_arrow(result: Result, write: Callable[[Any], object]) -> None:
 
 def arrow_size(result: Result) -> int | None:
     """For a condensed matrix, from a dry run. A response of known length is sent with one copy fewer."""
-    matrix = result.matrix
-    if matrix is None or matrix.column_ids is not None:
+    matrix = result.table
+    if not isinstance(matrix, LazyMatrix) or matrix.column_ids is not None:
         return None
-    lengths, counter = matrix.block_lengths(_BLOCK_ENTRIES), pa.MockOutputStream()
+    lengths = matrix.block_lengths(BLOCK_ENTRIES)
     blank = np.empty(max(lengths))
-    _write_stream(
-        replace(result, matrix=replace(matrix, blocks=lambda _: (blank[:n] for n in lengths))), counter
-    )
+    blank_matrix = replace(matrix, blocks=lambda _: (blank[:length] for length in lengths))
+    counter = pa.MockOutputStream()
+    _write_stream(replace(result, table=blank_matrix), counter)
     return int(counter.size())
 
 
-def _for_spreadsheet(values: Any, decimal_comma: bool) -> Any:
+def _for_spreadsheet(values: Any, decimal_comma: bool = False, keeps_numbers: bool = False) -> Any:
     if not pa.types.is_primitive(values.type):
         values = values.cast(pa.string())
     if pa.types.is_string(values.type):
-        return pc.replace_substring_regex(values, _FORMULA, r"'\1")
+        guarded = pc.replace_substring_regex(values, _FORMULA, r"'\1")
+        if keeps_numbers:
+            return pc.if_else(pc.match_substring_regex(values, _SIGNED_NUMBER), values, guarded)
+        return guarded
     if decimal_comma and pa.types.is_floating(values.type):
         return pc.replace_substring(values.cast(pa.string()), ".", ",")
     return values
 
 
-def write_csv(result: Result, write: Callable[[Any], object], style: str) -> None:
+def _header(names: list[str], delimiter: str, texts: list[Any]) -> bytes:
+    """Excel needs a byte-order mark to see UTF-8. Programs are happier without, so ASCII `texts` get none."""
+    guarded = _for_spreadsheet(pa.array(names)).to_pylist()
+    header = delimiter.join(
+        name if name.isidentifier() else '"' + name.replace('"', '""') + '"' for name in guarded
+    )
+    is_ascii = header.isascii() and all(
+        pc.all(pc.string_is_ascii(values), min_count=0).as_py() for values in texts
+    )
+    return f"{header}\n".encode("utf-8" if is_ascii else "utf-8-sig")
+
+
+def _need_quotes(texts: list[Any], delimiter: str) -> bool:
+    return any(pc.any(pc.match_substring_regex(values, f'["\r\n{delimiter}]')).as_py() for values in texts)
+
+
+def write_csv(result: Result, write: Callable[[Any], object], style: str, is_as_sent: bool) -> None:
+    """With `is_as_sent`, text may be the caller's numbers as they were typed, and those must stay numbers."""
     delimiter = ";" if style == "semicolon" else ","
-    for place, batch in enumerate(_batches(result, whole=False)):
-        columns = [_for_spreadsheet(values, style == "semicolon") for values in batch.columns]
+    for place, batch in enumerate(_batches(result, for_arrow=False)):
+        columns = [_for_spreadsheet(values, style == "semicolon", is_as_sent) for values in batch.columns]
+        texts = [values for values in columns if pa.types.is_string(values.type)]
         if place == 0:
-            names = _for_spreadsheet(pa.array(batch.schema.names), False).to_pylist()
-            header = delimiter.join(
-                name if name.isidentifier() else '"' + name.replace('"', '""') + '"' for name in names
-            )
-            texts = [values for values in columns if pa.types.is_string(values.type)]
-            is_ascii = header.isascii() and all(
-                pc.all(pc.string_is_ascii(values), min_count=0).as_py() for values in texts
-            )
-            # Excel needs the byte-order mark to see UTF-8; programs are happier without it.
-            write(f"{header}\n".encode("utf-8" if is_ascii else "utf-8-sig"))
-        options = arrow_csv.WriteOptions(include_header=False, delimiter=delimiter)
+            write(_header(batch.schema.names, delimiter, texts))
+        # Arrow quotes all text, or none.
+        quoting = "none" if is_as_sent and not _need_quotes(texts, delimiter) else "needed"
+        options = arrow_csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=quoting)
         arrow_csv.write_csv(pa.RecordBatch.from_arrays(columns, batch.schema.names), _Stream(write), options)

@@ -1,1 +1,1 @@
-"""Request and response models, one file per endpoint."""
+"""Request and response models. Those of a clustering method are in its own module."""

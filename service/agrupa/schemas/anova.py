@@ -2,8 +2,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from agrupa.schemas.base import Answer, Array
 from agrupa.schemas.quality import Manova
-from agrupa.schemas.table import Answer, Label, TableAnswer, TableOptions
+from agrupa.schemas.table import Label, TableAnswer, TableOptions
 from agrupa.schemas.validate import LabelOptions
 
 
@@ -50,7 +51,7 @@ class Variable(Answer):
     eta_squared: float | None
     significant: bool
     rank: int
-    means: list[float | None]
+    means: Array[float | None]
     """By group, in original units."""
     welch: Welch
     kruskal_wallis: KruskalWallis | None
@@ -68,9 +69,9 @@ class Categorical(Answer):
 
 
 class AnovaTables(Answer):
-    groups: list[Label]
+    groups: Array[Label]
     """The distinct labels, sorted. Lists by group are in this order."""
-    sizes: list[int]
+    sizes: Array[int]
     variables: list[Variable]
     most_discriminant: str | None
     categorical: list[Categorical]

@@ -1,5 +1,6 @@
 from typing import Literal
 
+from agrupa.schemas.base import Answer, Array
 from agrupa.schemas.model import Gaps, Model
 from agrupa.schemas.table import DestinationOptions, ReadingOptions, TableAnswer
 
@@ -9,13 +10,18 @@ class AssignRequest(DestinationOptions, ReadingOptions):
     """From an earlier response. Columns are matched by name."""
     missing: Gaps | None = None
     """By default as in training. `mean` uses the training means; `nearest` goes by the cells that a row has."""
-    include: list[Literal["scaled"]] = []
+    include: list[Literal["scaled", "table"]] = []
+    """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
 
 
-class AssignResponse(TableAnswer):
-    labels: list[int | None] | None
+class Assigned(Answer):
+    labels: Array[int | None] | None
     """Null for a `source`, whose labels go to an Arrow stream or a `destination`."""
-    sizes: list[int]
+    sizes: Array[int]
     destination: str | None = None
-    distance: list[float | None] | None
+    distance: Array[float | None] | None
     """To the cluster's centroid or medoid, in the model's measure and scaled units."""
+
+
+class AssignResponse(Assigned, TableAnswer):
+    pass

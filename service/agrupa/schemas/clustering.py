@@ -1,17 +1,21 @@
 """What the clustering endpoints share."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
 
+from agrupa.schemas.base import Answer, Array
+from agrupa.schemas.measure import MeasureUsed
 from agrupa.schemas.model import Model
-from agrupa.schemas.quality import QualityAnswer, QualityOptions
-from agrupa.schemas.table import Answer, Label
+from agrupa.schemas.quality import Quality, QualityOptions
+from agrupa.schemas.table import Label, TableAnswer
 
 ClusterCount = Annotated[int, Field(ge=1, lt=2**31)]
 # Client generators mishandle a `const` inside a union.
 Auto = Annotated[Literal["auto"], WithJsonSchema({"type": "string", "enum": ["auto"]})]
-Extra = Literal["scaled", "stability", "profiles"]
+Structure = Literal["strong", "moderate", "weak", "none"]
+Extra = Literal["scaled", "stability", "profiles", "table"]
 
 
 class ClusteringOptions(QualityOptions):
@@ -21,6 +25,8 @@ class ClusteringOptions(QualityOptions):
     """[low, high] for `auto`; by default 1 to 10, and at most 100."""
     screen_categories: bool = True
     """With `auto`, and on /analyze: set aside categories that are related to no other column."""
+    include: Sequence[str] = []
+    """Each method lists its own."""
 
 
 class SweepEntry(Answer):
@@ -38,7 +44,7 @@ class SweepEntry(Answer):
 
 class Selection(Answer):
     k: int
-    structure: Literal["strong", "moderate", "weak", "none"]
+    structure: Structure
     """Decided against reference data with no groups, clustered in the same way; never by p-values."""
     reason: str
     elbow_k: int | None
@@ -49,7 +55,7 @@ class Selection(Answer):
 
 
 class Stability(Answer):
-    by_cluster: list[float | None]
+    by_cluster: Array[float | None]
     """Mean Jaccard similarity under resampling. Below 0.6 a cluster is not to be trusted; above 0.85 it is firm."""
     mean: float
     resamples: int
@@ -96,13 +102,21 @@ class Profile(Answer):
     categorical: list[CategoricalProfile]
 
 
-class ClusteringAnswer(QualityAnswer):
-    labels: list[int | None] | None
+class Clusters(Answer):
+    labels: Array[int | None] | None
     """By input row, from 0 in order of first appearance; null for a dropped row."""
     k: int | None
-    sizes: list[int] | None
+    sizes: Array[int] | None
+    noise: int | None = None
+    """For a method that leaves rows in no cluster: how many. Their label is −1."""
+    certainty: Array[float | None] | None = None
+    """For a method that gives probabilities: each row's highest."""
     selection: Selection | None = None
     stability: Stability | None = None
     profiles: list[Profile] | None = None
     model: Model | None = None
     """For /assign. There is none for precomputed distances."""
+
+
+class ClusteringResponse(Clusters, Quality, MeasureUsed, TableAnswer):
+    pass

@@ -2,8 +2,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from agrupa.schemas.measure import MeasureAnswer, MeasureOptions
-from agrupa.schemas.table import Answer, Label, RowNumber, TableData
+from agrupa.schemas.base import Answer, Array
+from agrupa.schemas.measure import MeasureOptions, MeasureUsed
+from agrupa.schemas.table import Label, RowNumber, TableAnswer, TableData
 
 
 class DistancesRequest(MeasureOptions):
@@ -21,7 +22,7 @@ class DistancesRequest(MeasureOptions):
 
 
 class Detour(Answer):
-    rows: list[int]
+    rows: Array[int]
     """[i, via, j], where d(i, j) exceeds d(i, via) + d(via, j)."""
     excess: float
 
@@ -57,17 +58,21 @@ class Explanation(Answer):
 class Neighbors(Answer):
     """By input row, nearest first; ties go to the lower row."""
 
-    indices: list[list[int] | None]
-    distances: list[list[float] | None] | None = None
-    similarities: list[list[float | None] | None] | None = None
+    indices: Array[list[int] | None]
+    distances: Array[list[float] | None] | None = None
+    similarities: Array[list[float | None] | None] | None = None
 
 
-class DistancesResponse(MeasureAnswer):
-    matrix: list[list[float | None]] | None = None
-    condensed: list[float | None] | None = None
+class Distances(Answer):
+    matrix: Array[list[float | None]] | None = None
+    condensed: Array[float | None] | None = None
     neighbors: Neighbors | None = None
-    against_ids: list[Label] | None = None
-    against_kept_rows: list[int] | None = None
+    against_ids: Array[Label] | None = None
+    against_kept_rows: Array[int] | None = None
     explanation: Explanation | None = None
     triangle: Triangle | None = None
-    coded: list[list[float | None]] | None = None
+    coded: Array[list[float | None]] | None = None
+
+
+class DistancesResponse(Distances, MeasureUsed, TableAnswer):
+    pass

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from agrupa.schemas.table import Number, TableAnswer, TableOptions
+from agrupa.schemas.base import Answer
+from agrupa.schemas.table import Number, TableOptions
 
 MetricName = Literal[
     "euclidean",
@@ -63,6 +64,11 @@ class MeasureOptions(TableOptions):
     """How categories become 0/1 columns. `dummy` leaves out the last level; ordinals are cumulative."""
 
 
-class MeasureAnswer(TableAnswer):
+class MeasureUsed(Answer):
     metric: MetricName | Literal["precomputed"]
     """The measure that was used."""
+
+    @classmethod
+    def of(cls, name: Any) -> "MeasureUsed":
+        """For a metric's name, which was checked when it came in."""
+        return cls(metric=name)

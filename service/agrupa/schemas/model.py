@@ -1,16 +1,23 @@
 """The `model` that users store. Every later release must still open version 1."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import Field
 
+from agrupa.schemas.base import Answer, Options
 from agrupa.schemas.measure import Encoding, MetricName, Power
-from agrupa.schemas.table import ColumnType, Level, Options
+from agrupa.schemas.table import ColumnType, Level
 
+VERSION: Final = 1
 Gaps = Literal["error", "drop", "mean", "nearest"]
 
 
-class ModelColumn(Options):
+class _Stored(Answer):
+    # Written by the service, and checked as options are when it comes back.
+    model_config = Options.model_config
+
+
+class ModelColumn(_Stored):
     name: str
     type: ColumnType
     levels: list[Level] = []
@@ -22,11 +29,12 @@ class ModelColumn(Options):
     """For `missing` mean: the training mean, or the position of the commonest level."""
 
 
-class Model(Options):
+class Model(_Stored):
     """All that /assign needs. Treat it as a whole; the service keeps no copy."""
 
     version: Literal[1]
-    method: Literal["kmeans", "kmedoids", "hierarchical"]
+    method: str
+    """The endpoint of the method that made it."""
     columns: list[ModelColumn] = Field(min_length=1)
     table_columns: list[str]
     """All the training table's columns, in order, for rows that come without names."""

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from agrupa.schemas.measure import MeasureAnswer, MeasureOptions
-from agrupa.schemas.table import Answer, Label
+from agrupa.schemas.base import Answer, Array
+from agrupa.schemas.measure import MeasureOptions
+from agrupa.schemas.table import Label
 
 Figure = Literal["silhouette", "cophenetic", "dunn", "calinski_harabasz", "davies_bouldin", "manova"]
 
@@ -16,10 +17,10 @@ class QualityOptions(MeasureOptions):
 
 class Silhouette(Answer):
     mean: float
-    by_cluster: list[float | None]
-    values: list[float | None] | None = None
+    by_cluster: Array[float | None]
+    values: Array[float | None] | None = None
     """By input row; 0 in a cluster of one."""
-    neighbors: list[Label] | None = None
+    neighbors: Array[Label] | None = None
     """Each row's nearest other cluster."""
     standard_error: float | None = None
     """For a `source`, whose mean is that of a sample."""
@@ -43,7 +44,7 @@ class Manova(Answer):
     roy: MultivariateTest
 
 
-class QualityAnswer(MeasureAnswer):
+class Quality(Answer):
     silhouette: Silhouette | None
     cophenetic_correlation: float | None = None
     dunn: float | None = None

@@ -2,7 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
+
+from agrupa.context import Notice
+from agrupa.schemas.base import Answer, Array, Options
 
 Cell = float | str | bool | None
 Level = Annotated[int, Field(gt=-(2**63), lt=2**63)] | float | str | bool
@@ -17,14 +20,6 @@ RowNumber = Annotated[int, Field(ge=0, lt=2**40)]
 
 # These can be as large as the table. They are described here, but read straight into arrays.
 BULK_FIELDS = ("data", "distances", "against", "ids", "labels", "reference_labels", "linkage_matrix")
-
-
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
-
-
-class Answer(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class ColumnSpec(Options):
@@ -49,7 +44,7 @@ class ReadingOptions(Options):
     columns: list[Annotated[ColumnSpec, BeforeValidator(_named, ColumnSpec | str)]] | None = None
     """With rows, names every column in order. Otherwise overrides only the columns that it names."""
     ids: list[str | int | float] | None = None
-    """Row names."""
+    """Row names: one for each row as it was sent."""
     id_column: str | None = None
     """The column that holds the row names. By default, the first one that looks like it."""
     header: bool | None = None
@@ -65,7 +60,7 @@ class ReadingOptions(Options):
     sheet: str | RowNumber | None = None
     """xlsx: the sheet's name, or its position from 0."""
     skip_rows: list[RowNumber] | None = None
-    """Rows to leave out while reading, such as a row of units. They count from 0, below the header."""
+    """Rows to leave out, such as a row of units, from 0 below the header. They keep their place, with null."""
     totals_row: bool | None = None
     """Files: true leaves the last row out; false says that no row holds totals."""
     csv_style: Literal["comma", "semicolon"] = "comma"
@@ -74,6 +69,10 @@ class ReadingOptions(Options):
     """Seconds. Lowers the server's deadline for this request."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """The same request gives the same bytes, on one version and CPU type."""
+
+    def includes(self, extra: str) -> bool:
+        """Whether `include` names something, on the endpoints that have that option."""
+        return extra in getattr(self, "include", ())
 
 
 class TableOptions(ReadingOptions):
@@ -92,28 +91,23 @@ class DestinationOptions(Options):
     """With a `source`: a new Parquet file for the labels, under the service's output root."""
 
 
-class Notice(Answer):
-    code: str
-    message: str
-
-
 class ColumnReading(Answer):
     name: str
     type: ColumnType | Literal["text", "date"]
     role: Literal["feature", "id", "label", "describe"]
-    levels: list[Level] | None = None
+    levels: Array[Level] | None = None
 
 
 class TableAnswer(Answer):
     n: int
     """The number of rows analysed."""
-    ids: list[Label] | None
+    ids: Array[Label] | None
     """The name of each input row."""
     columns: list[ColumnReading]
     """How each column was read."""
-    kept_rows: list[int] | None = None
+    kept_rows: Array[int] | None = None
     """After rows were dropped: the input row of each that trees and matrices index."""
-    scaled: list[list[float | None]] | None = None
+    scaled: Array[list[float | None]] | None = None
     """The kept rows as they were analysed: scaled and coded."""
     coded_columns: list[str] | None = None
     """The names of the columns of `scaled` and `coded`."""
@@ -124,7 +118,7 @@ class TableAnswer(Answer):
 
 class Fault(Answer):
     row: int | None
-    """Counts from 0."""
+    """Counts the table as it was sent, from 0 below the header."""
     column: str | None
     option: str | None
     message: str

@@ -1,7 +1,9 @@
 from typing import Literal
 
-from agrupa.schemas.quality import QualityAnswer, QualityOptions
-from agrupa.schemas.table import Answer, Label, Options
+from agrupa.schemas.base import Answer, Array, Options
+from agrupa.schemas.measure import MeasureUsed
+from agrupa.schemas.quality import Quality, QualityOptions
+from agrupa.schemas.table import Label, TableAnswer
 
 
 class LabelOptions(Options):
@@ -16,7 +18,8 @@ class ValidateRequest(LabelOptions, QualityOptions):
     """A tree in SciPy's format, for the cophenetic correlation."""
     reference_labels: list[Label] | None = None
     """Known classes to compare the labels with."""
-    include: list[Literal["scaled"]] = []
+    include: list[Literal["scaled", "table"]] = []
+    """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
 
 
 class Agreement(Answer):
@@ -24,10 +27,14 @@ class Agreement(Answer):
     nmi: float
 
 
-class ValidateResponse(QualityAnswer):
-    clusters: list[Label] | None = None
+class Validation(Answer):
+    clusters: Array[Label] | None = None
     """The distinct labels, sorted. Lists by cluster are in this order."""
     k: int | None = None
-    sizes: list[int] | None = None
+    sizes: Array[int] | None = None
     wcss: float | None = None
     agreement: Agreement | None = None
+
+
+class ValidateResponse(Validation, Quality, MeasureUsed, TableAnswer):
+    pass

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
-from agrupa.prepare.coding import Feature
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
 from agrupa.tables import categories, checks
 from agrupa.tables.cells import Parsed, parse_columns
@@ -229,7 +228,7 @@ def _names_of_bare_rows(width: int, order: Sequence[str], features: list[str], o
     )
 
 
-def _as_feature(parsed: Parsed, feature: Feature, origin: Origin) -> Column:
+def _as_feature(parsed: Parsed, feature: Column, origin: Origin) -> Column:
     levels = None if feature.type == "numeric" else list(feature.levels)
     spec = ColumnSpec.model_construct(name=parsed.name, type=feature.type, levels=levels)
     return declared(parsed, spec, allow_unseen=True, origin=origin)._replace(name=feature.name)
@@ -238,7 +237,7 @@ def _as_feature(parsed: Parsed, feature: Feature, origin: Origin) -> Column:
 def interpret_like(
     raw: RawTable,
     options: ReadingOptions,
-    features: Sequence[Feature],
+    features: Sequence[Column],
     order: Sequence[str],
     option: str,
     ids: Cells | None = None,

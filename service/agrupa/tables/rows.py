@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from agrupa.context import warn
 from agrupa.errors import OptionError, quoted
 from agrupa.kernels.jit import Indices
+from agrupa.tables.raw import as_text
 
 # A warning names this many rows, and counts the rest.
 _NAMED_ROWS = 8
@@ -63,6 +65,10 @@ class Rows:
 
     def _id_at(self, place: int) -> Any:
         value = None if self.ids is None else self.ids[place]
+        if isinstance(value, pa.Scalar):
+            # A source's ids stay in Arrow, where they may be of any type.
+            value = value.as_py()
+            return value if value is None or isinstance(value, int) else as_text(value)
         return value.item() if isinstance(value, np.generic) else value
 
     def id_of(self, position: int) -> Any:

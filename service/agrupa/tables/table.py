@@ -15,6 +15,7 @@ from agrupa.tables.rows import Rows
 Level = str | int | float | bool
 # Squares and their sums stay finite below this.
 LARGEST_VALUE = 1e100
+NO_VALUES = np.zeros(0)
 
 
 class Column(NamedTuple):
@@ -32,7 +33,17 @@ class Column(NamedTuple):
 
     @property
     def is_categorical(self) -> bool:
+        """Whether `values` are positions in `levels`."""
         return self.type in ("binary", "asymmetric", "nominal", "ordinal")
+
+    @property
+    def has_values(self) -> bool:
+        """False for ids, free text and dates, which are only listed."""
+        return self.type not in ("text", "date")
+
+    def header(self) -> "Column":
+        """The column with no cells."""
+        return self._replace(values=NO_VALUES)
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,11 @@ class Table:
         for place, values in zip(places, numbers.T, strict=True):
             columns[place] = columns[place]._replace(values=values)
         return cls(columns, numbers, rows)
+
+    @classmethod
+    def bare(cls, rows: Rows) -> "Table":
+        """Rows with no columns."""
+        return cls([], np.empty((len(rows), 0)), rows)
 
     def __len__(self) -> int:
         return len(self.numbers)

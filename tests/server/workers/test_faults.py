@@ -22,8 +22,8 @@ from agrupa.schemas.media import PARQUET, XLSX
 from tests.support import ARROW, Server, arrow_bytes, get, wait_until
 
 RNG = np.random.default_rng(0)
-# Minutes of work in little memory.
-ENDLESS = ("/distances?neighbors=1&metric=minkowski&p=2.5", arrow_bytes(RNG.random((100_000, 6))))
+# Minutes of work in little memory, in parts that are short on any CPU.
+ENDLESS = ("/distances?neighbors=1&metric=canberra", arrow_bytes(RNG.random((300_000, 3))))
 LONG = ("/distances?neighbors=1", arrow_bytes(RNG.random((70_000, 12))))
 SMALL = ("/kmeans?k=2", arrow_bytes({"x": [0, 1, 9]}))
 

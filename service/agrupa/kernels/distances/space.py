@@ -64,12 +64,6 @@ def condensed_side(length: int) -> int:
     return round((1 + math.sqrt(1 + 8 * length)) / 2)
 
 
-def precomputed_space(condensed: Vector) -> Space:
-    """The Space whose distances are looked up in a condensed matrix (n (n − 1) / 2,)."""
-    row_numbers = np.arange(condensed_side(len(condensed)), dtype=float)
-    return make_space(PRECOMPUTED, row_numbers.reshape(-1, 1), condensed)
-
-
 def subspace(space: Space, chosen: Indices) -> Space:
     """The Space of the chosen rows among themselves, in that order."""
     return make_space(space.kind, space.rows.take(chosen, axis=0), space.constants)

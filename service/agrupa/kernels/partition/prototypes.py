@@ -5,8 +5,7 @@ import numpy as np
 from agrupa.kernels.distances.coordinates import evenly_spaced
 from agrupa.kernels.distances.matrix import square_matrix
 from agrupa.kernels.distances.space import Space, subspace
-from agrupa.kernels.jit import Indices, Matrix, indices
-from agrupa.kernels.statistics.moments import group_moments, squares_to_centre
+from agrupa.kernels.jit import Indices
 
 # A medoid takes a matrix of distances, which this many members keep to 8 MB.
 MOST_CANDIDATES = 1_000
@@ -24,16 +23,6 @@ def members_of(labels: Indices, k: int) -> list[Indices]:
     """For each of the k clusters, its rows in order."""
     order, bounds = sorted_by_cluster(labels, k)
     return np.split(order, bounds[1:-1])
-
-
-def nearest_to_means(rows: Matrix, labels: Indices, k: int) -> Indices:
-    """Each cluster's member (k,) that is nearest to its mean. An empty cluster gets row 0."""
-    squares = squares_to_centre(rows, labels, group_moments(rows, labels, k))
-    nearest = indices(k)
-    for cluster, members in enumerate(members_of(labels, k)):
-        if len(members) > 0:
-            nearest[cluster] = members[squares[members].argmin()]
-    return nearest
 
 
 def _medoid(space: Space, members: Indices) -> int:

@@ -1,1 +1,1 @@
-"""Results to pictures, and to the report. Imported on first use, since Matplotlib is slow to load."""
+"""The drawing of each plot. Imported on first use, since Matplotlib is slow to load."""

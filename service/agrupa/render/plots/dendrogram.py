@@ -1,6 +1,7 @@
 """The tree, on its side so that names can be read."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -9,8 +10,33 @@ from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices
 from agrupa.render.plots.style import GREY, INK, add_legend, colour, label, new_figure
 
+# Up to this many rows each has a leaf of its own. A larger tree shows its top branches.
 _MOST_ROWS = 80
 _TOP_BRANCHES = 40
+
+
+class _Node(NamedTuple):
+    """`cluster` is None where a node holds several."""
+
+    place: float
+    height: float
+    cluster: int | None
+
+
+def _tips(tree: Tree, steps: range) -> list[int]:
+    """The nodes that the last merges, `steps`, join, in leaf order."""
+    count = len(tree.matrix) + 1
+    tips = [2 * count - 2]
+    for step in reversed(steps):
+        place = tips.index(count + step)
+        tips[place : place + 1] = map(int, tree.matrix[step, :2])
+    return tips
+
+
+def _only_cluster(labels: Indices | None, rows: Indices) -> int | None:
+    if labels is None or (labels[rows] != labels[rows[0]]).any():
+        return None
+    return int(labels[rows[0]])
 
 
 def dendrogram(
@@ -20,32 +46,31 @@ def dendrogram(
     clusters: Sequence[object],
     cut: float | None,
 ) -> Figure:
+    """Branches in their cluster's colour, and a line at the height of the `cut`."""
     count = len(tree.matrix) + 1
     shown = count if count <= _MOST_ROWS else min(max(_TOP_BRANCHES, len(clusters)), _MOST_ROWS)
-    steps, tips = range(count - shown, count - 1), [2 * count - 2]
-    for step in reversed(steps):
-        place = tips.index(count + step)
-        tips[place : place + 1] = map(int, tree.matrix[step, :2])
-
-    # Each node's place, height and cluster, which is None where it holds several.
-    nodes: dict[int, tuple[float, float, int | None]] = {}
-    names, start = [], 0
-    for place, tip in enumerate(tips):
+    steps = range(count - shown, count - 1)
+    leaves, _ = tree.layout
+    nodes: dict[int, _Node] = {}
+    names = []
+    start = 0
+    for place, tip in enumerate(_tips(tree, steps)):
         size = 1 if tip < count else int(tree.matrix[tip - count, 3])
-        rows, start = tree.layout[0][start : start + size], start + size
-        is_pure = labels is not None and (labels[rows] == labels[rows[0]]).all()
-        nodes[tip] = place, 0.0, int(labels[rows[0]]) if labels is not None and is_pure else None
+        nodes[tip] = _Node(place, 0.0, _only_cluster(labels, leaves[start : start + size]))
         names.append(label(name_of(tip)) if size == 1 else f"({size:,} rows)")
-    lines, colours = [], []
+        start += size
+    lines = []
+    colours = []
     for step in steps:
         left, right = (nodes[int(child)] for child in tree.matrix[step, :2])
-        height, cluster = float(tree.matrix[step, 2]), left[2] if left[2] == right[2] else None
-        nodes[count + step] = (left[0] + right[0]) / 2, height, cluster
-        lines += [
-            [(height, left[0]), (height, right[0])],
-            *([(low, at), (height, at)] for at, low, _ in (left, right)),
-        ]
-        colours += [GREY if own is None else colour(own) for own in (cluster, left[2], right[2])]
+        height = float(tree.matrix[step, 2])
+        merged = _Node(
+            (left.place + right.place) / 2, height, left.cluster if left.cluster == right.cluster else None
+        )
+        nodes[count + step] = merged
+        lines.append([(height, left.place), (height, right.place)])
+        lines += [[(child.height, child.place), (height, child.place)] for child in (left, right)]
+        colours += [GREY if node.cluster is None else colour(node.cluster) for node in (merged, left, right)]
 
     figure = new_figure(max(2.6, 1.2 + 0.155 * shown))
     axes = figure.subplots()

@@ -13,7 +13,7 @@ from agrupa.kernels.jit import Indices, Matrix
 from agrupa.render.plots.style import (
     INK,
     MOST_IN_LEGEND,
-    PALETTE,
+    STYLES,
     add_legend,
     colour,
     label,
@@ -21,9 +21,9 @@ from agrupa.render.plots.style import (
     new_figure,
 )
 
+# More names would run into each other.
 MOST_NAMED_POINTS = 30
 MOST_NAMED_CELLS = 40
-_STYLES = 5 * len(PALETTE)
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,21 @@ class Projection:
 
 
 def scatter(view: Projection, labels: Indices, clusters: Sequence[object], names: Sequence[object]) -> Figure:
-    points, centres, is_strip = view.points, view.centres, len(view.axis_names) == 1
+    """A dot for each row and a cross for each centre. On one axis, each cluster has a strip of its own."""
+    points = view.points
+    centres = view.centres
+    is_strip = len(view.axis_names) == 1
     if is_strip:
         # The golden ratio spreads rows evenly across their cluster's band.
         spread = (np.arange(len(points)) * 0.618034 % 1 - 0.5) * 0.6
-        points, centres = (
-            np.column_stack([points, labels + spread]),
-            np.column_stack([centres, np.arange(len(centres))]),
-        )
+        points = np.column_stack([points, labels + spread])
+        centres = np.column_stack([centres, np.arange(len(centres))])
     figure = new_figure(min(7, 2 + 0.4 * len(centres)) if is_strip else 5.6)
-    axes, size = figure.subplots(), float(np.clip(70 / len(points) ** 0.42, 2.4, 7))
-    for style in np.unique(labels % _STYLES).tolist():
-        own = points[labels % _STYLES == style]
+    axes = figure.subplots()
+    # Dots shrink as they crowd.
+    size = float(np.clip(70 / len(points) ** 0.42, 2.4, 7))
+    for style in np.unique(labels % STYLES).tolist():
+        own = points[labels % STYLES == style]
         axes.plot(
             *own.T,
             marker(style),
@@ -83,12 +86,15 @@ def scatter(view: Projection, labels: Indices, clusters: Sequence[object], names
 def heatmap(
     distances: Matrix, labels: Indices | None, clusters: Sequence[object], names: Sequence[object], title: str
 ) -> Figure:
-    count, figure = len(distances), new_figure(7.4)
+    """A square matrix in greys, with a band of the clusters' colours beside it."""
+    count = len(distances)
+    figure = new_figure(7.4)
     axes = figure.subplots()
     picture = axes.imshow(distances, cmap="Greys_r", interpolation="none", vmin=0, aspect="auto")
     figure.colorbar(picture, ax=axes, label="Distance", shrink=0.5, location="bottom", pad=0.02)
     if labels is not None:
-        band, thickness = np.array([[to_rgb(colour(cluster))] for cluster in labels.tolist()]), 0.03 * count
+        band = np.array([[to_rgb(colour(cluster))] for cluster in labels.tolist()])
+        thickness = 0.03 * count
         axes.imshow(
             band,
             extent=(-0.5 - 1.3 * thickness, -0.5 - 0.3 * thickness, count - 0.5, -0.5),

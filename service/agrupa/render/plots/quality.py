@@ -1,7 +1,6 @@
 """The silhouette plot, and the curves for choosing k."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,7 +10,9 @@ from agrupa.kernels.distances.coordinates import evenly_spaced
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.partition.prototypes import members_of
 from agrupa.render.plots.style import GREY, INK, colour, label, new_figure
+from agrupa.schemas.clustering import SweepEntry
 
+# More bands would have no room for their names, and more steps would be finer than a pixel.
 _MOST_BANDS = 30
 _STEPS = 1_500
 
@@ -20,10 +21,15 @@ def silhouette(widths: Vector, labels: Indices, clusters: Sequence[object], size
     """`sizes` are those of the whole clusters, of which `widths` may be a sample."""
     groups = [(cluster, rows) for cluster, rows in enumerate(members_of(labels, len(clusters))) if len(rows)]
     shown = sorted(sorted(groups, key=lambda group: -len(group[1]))[:_MOST_BANDS], key=lambda group: group[0])
-    figure, count = new_figure(max(3.6, 1.4 + 0.3 * len(shown))), sum(len(rows) for _, rows in shown)
-    axes, ticks, names, top = figure.subplots(), [], [], 0.0
+    count = sum(len(rows) for _, rows in shown)
+    figure = new_figure(max(3.6, 1.4 + 0.3 * len(shown)))
+    axes = figure.subplots()
     # Small clusters get room for their names.
-    least, gap = count / len(shown) / (1 if len(shown) > 8 else 2.5), count / len(shown) / 12
+    least = count / len(shown) / (1 if len(shown) > 8 else 2.5)
+    gap = count / len(shown) / 12
+    ticks = []
+    names = []
+    top = 0.0
     for cluster, rows in shown:
         ordered = np.sort(widths[rows])[::-1][evenly_spaced(len(rows), max(8, _STEPS * len(rows) // count))]
         room = max(len(rows), least)
@@ -49,21 +55,23 @@ def silhouette(widths: Vector, labels: Indices, clusters: Sequence[object], size
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     part = f"; the {len(shown)} largest clusters" if len(shown) < len(groups) else ""
-    part += f"; {len(widths):,} of {sizes.sum():,} rows" * (len(widths) < int(sizes.sum()))
+    if len(widths) < sizes.sum():
+        part += f"; {len(widths):,} of {sizes.sum():,} rows"
     axes.set_title(f"Silhouette: mean {widths.mean():.2f}{part}")
     return figure
 
 
-def elbow(sweep: list[dict[str, Any]], chosen: int | None) -> Figure:
+def elbow(sweep: list[SweepEntry], chosen: int | None) -> Figure:
+    """WCSS and the mean silhouette against k, with the chosen k ringed."""
     figure = new_figure(3.3)
-    ks = [entry["k"] for entry in sweep]
+    ks = [entry.k for entry in sweep]
     for axes, name, title in zip(
         figure.subplots(1, 2, sharex=True),
         ("wcss", "silhouette"),
         ("Within-cluster sum of squares", "Mean silhouette"),
         strict=True,
     ):
-        values = np.array([entry[name] for entry in sweep], float)
+        values = np.array([getattr(entry, name) for entry in sweep], float)
         axes.plot(ks, values, color=INK, marker="o", markersize=4, linewidth=1.2)
         if chosen in ks:
             axes.axvline(chosen, color=GREY, linestyle="--", linewidth=1)

@@ -15,7 +15,10 @@ PALETTE = (
     "#332288", "#999933", "#882255", "#44AA99", "#DDCC77", "#000000",
 )  # fmt: skip
 _MARKERS = "os^Dv"
-INK, GREY = "#222222", "#8a8a8a"
+STYLES = len(_MARKERS) * len(PALETTE)
+INK = "#222222"
+GREY = "#8a8a8a"
+# Two columns of a legend.
 MOST_IN_LEGEND = 24
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
@@ -40,10 +43,12 @@ _STYLE: Any = {
 
 
 def colour(cluster: int) -> str:
+    """A cluster's colour in every plot."""
     return PALETTE[cluster % len(PALETTE)]
 
 
 def marker(cluster: int) -> str:
+    """Its marker, which tells clusters of one colour apart."""
     return _MARKERS[cluster // len(PALETTE) % len(_MARKERS)]
 
 
@@ -54,10 +59,12 @@ def label(text: object, most: int = 32) -> str:
 
 
 def new_figure(height: float, width: float = 8) -> Figure:
+    """An empty figure, with its size in inches."""
     return Figure((width, height), layout="constrained")
 
 
 def add_legend(figure: Figure, clusters: Sequence[object], extra: Sequence[Line2D] = ()) -> None:
+    """Name the clusters' colours, if there are few enough."""
     if 1 < len(clusters) <= MOST_IN_LEGEND:
         handles = [
             Line2D([], [], color=colour(i), marker=marker(i), linestyle="") for i in range(len(clusters))
@@ -73,7 +80,7 @@ def add_legend(figure: Figure, clusters: Sequence[object], extra: Sequence[Line2
 
 
 def rendered(draw: Callable[[], Figure], kind: str) -> bytes:
-    """`kind` is svg or png."""
+    """The figure that `draw` makes in our style, as svg or png."""
     file = io.BytesIO()
     with matplotlib.rc_context(_STYLE):
         metadata = (

@@ -12,10 +12,14 @@ from typing import Any
 
 from agrupa import context, parallel
 from agrupa.errors import AgrupaError, UnavailableError, unforeseen
-from agrupa.tables.sources.runners import Runner, Task, passing_on, with_warnings
+from agrupa.tables.sources.runners import Runner, Task
 
 _CONNECT_SECONDS = 3
+# Long enough for a nanny to restart a worker.
 _SECONDS_WITHOUT_WORKERS = 15
+_SECONDS_BETWEEN_CHECKS = 1
+# Enough queued tasks to hide the round trip to the scheduler, and few enough to bound their outcomes.
+_TASKS_PER_THREAD = 8
 # Dask starts to spill at 60% of a worker's limit.
 _KEPT_SHARE = 0.35
 
@@ -32,9 +36,11 @@ def _run(pickled_task: bytes, item: Any) -> Any:
     try:
         if isinstance(item, AgrupaError):
             return item
-        return with_warnings(
-            pickle.loads(pickled_task), pickle.loads(item) if isinstance(item, bytes) else item[0]
-        )
+        task = pickle.loads(pickled_task)
+        # An item is pickled, or is the outcome and warnings of a task that was kept.
+        argument = pickle.loads(item) if isinstance(item, bytes) else item[0]
+        with context.collect_warnings() as warnings:
+            return task(argument), warnings
     except AgrupaError as error:
         return error.with_traceback(None)
     except Exception as error:
@@ -58,24 +64,33 @@ class _DaskRunner:
         return list(workers.values())
 
     def _submit(self, task: Task, items: Sequence[Any]) -> list[Any]:
+        # Part of the Dask extra. Unlike pickle, it takes lambdas.
+        import cloudpickle
+
         pickled = [item if hasattr(item, "key") else pickle.dumps(item) for item in items]
-        return list(self.client.map(_run, [pickle.dumps(task)] * len(items), pickled, pure=False))
+        return list(self.client.map(_run, [cloudpickle.dumps(task)] * len(items), pickled, pure=False))
 
     def _result(self, future: Any) -> Any:
-        finished, waits = threading.Event(), 0
+        finished = threading.Event()
+        next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
         future.add_done_callback(lambda _: finished.set())
         # Not result(timeout=…), which fails with an error of its own when the time runs out.
         while not finished.wait(0.05):
             context.current().checkpoint()
-            if (waits := waits + 1) % 20 == 0:
+            if time.monotonic() > next_check:
                 self._live_workers()
+                next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
         outcome = future.result()
         if isinstance(outcome, AgrupaError):
             raise outcome
-        return passing_on(outcome)
+        result, warnings = outcome
+        context.pass_on(warnings)
+        return result
 
     def map(self, task: Task, items: Sequence[Any], stage: str) -> Iterator[Any]:
-        window, pending, submitted = 8 * sum(worker["nthreads"] for worker in self.workers), deque[Any](), 0
+        window = _TASKS_PER_THREAD * sum(worker["nthreads"] for worker in self.workers)
+        pending: deque[Any] = deque()
+        submitted = 0
         for done in range(len(items)):
             if len(pending) <= window // 2 and submitted < len(items):
                 pending += self._submit(task, items[submitted : submitted + window])

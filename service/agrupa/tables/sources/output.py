@@ -29,7 +29,9 @@ def _unnamed(folder: Path) -> Iterator[tuple[Any, str]]:
 
 
 def write_parquet(name: str, batches: Iterator[Any]) -> None:
-    path, first = output_path(name), next(batches)
+    """Write Arrow batches to a new file under the output root."""
+    path = output_path(name)
+    first = next(batches)
     try:
         with _unnamed(next(folder for folder in path.parents if folder.exists())) as (file, address):
             with pq.ParquetWriter(file, first.schema) as writer:

@@ -5,17 +5,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from agrupa import context, parallel
 from agrupa.errors import TableError, listed
 from agrupa.tables.arrow_input import from_arrow
-from agrupa.tables.raw import RawTable, check_width
+from agrupa.tables.raw import RawTable, check_width, find_empty_rows
 from agrupa.tables.sources.paths import matching_files
 
+# 8 MiB of numbers in a batch, which bounds memory, and ten batches in a task, which hides Dask's overhead.
 BATCH_CELLS = 2**20
 _PARTITION_CELLS = 10 * 2**20
+# In shorter batches, the cost of each column would outweigh that of its cells.
+_LEAST_BATCH_ROWS = 256
 
 
 @contextmanager
@@ -46,7 +51,9 @@ class Partition:
     rows: int
 
     def tables(self, columns: Sequence[str]) -> Iterator[Any]:
-        size, seen = max(256, BATCH_CELLS // len(columns)), 0
+        """Some columns, as Arrow tables of a bounded size."""
+        size = max(_LEAST_BATCH_ROWS, BATCH_CELLS // len(columns))
+        seen = 0
         with _opened(self.system, self.path, self.name) as file:
             for batch in file.iter_batches(size, self.row_groups, list(columns), use_threads=False):
                 context.current().checkpoint()
@@ -56,9 +63,26 @@ class Partition:
             if seen != self.rows:
                 raise OSError
 
+    def empty_rows(self, columns: Sequence[str]) -> NDArray[np.bool_]:
+        """For each row, whether it has nothing in any of the columns. They are read only until that is settled."""
+        is_empty = np.ones(self.rows, bool)
+        for name in columns:
+            is_blank = np.zeros(self.rows, bool)
+            first = 0
+            for table in self.tables([name]):
+                is_blank[first + find_empty_rows(from_arrow(table).columns)] = True
+                first += len(table)
+            is_empty &= is_blank
+            if not is_empty.any():
+                break
+        return is_empty
+
+
+def _value_type(kind: Any) -> Any:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
 
 def _kind(kind: Any) -> str:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return "numbers"
     return "text" if "string" in str(kind) else str(kind).partition("[")[0]
@@ -78,12 +102,15 @@ def _check_alike(name: str, schema: Any, first_name: str, first: Any) -> None:
 
 @dataclass(frozen=True)
 class Source:
+    """Parquet files with the same columns. `schema` has types that hold those of every file."""
+
     partitions: list[Partition]
     schema: Any
     unpacked_bytes: int
 
     @property
     def rows(self) -> int:
+        """The number of rows in all files."""
         return self.partitions[-1].first_row + self.partitions[-1].rows
 
     def head(self, count: int) -> RawTable:
@@ -91,37 +118,51 @@ class Source:
         tables: list[Any] = []
         for table in (table for part in self.partitions for table in part.tables(self.schema.names)):
             tables.append(table[:count].cast(self.schema, safe=False))
-            if (count := count - len(table)) <= 0:
+            count -= len(table)
+            if count <= 0:
                 break
         return from_arrow(pa.concat_tables(tables))
 
 
+def _plain_schema(name: str, schema: Any) -> Any:
+    """A file's schema, with dictionaries as the type of their values."""
+    check_width(len(schema))
+    if len(set(schema.names)) < len(schema):
+        raise TableError(f"The file '{name}' has two columns of one name.", option="source")
+    return pa.schema([(field.name, _value_type(field.type)) for field in schema])
+
+
+def _runs_of_row_groups(metadata: Any, width: int) -> Iterator[tuple[list[int], int]]:
+    """A file's partitions: the row groups of each, and its number of rows."""
+    groups = []
+    rows = 0
+    for group in range(metadata.num_row_groups):
+        groups.append(group)
+        rows += metadata.row_group(group).num_rows
+        if rows and (rows * width >= _PARTITION_CELLS or group == metadata.num_row_groups - 1):
+            yield groups, rows
+            groups = []
+            rows = 0
+
+
 def open_source(pattern: str) -> Source:
-    """Reads only the files' footers."""
-    (system, files), partitions, schemas, size, row = matching_files(pattern), [], [], 0, 0
+    """The files that match a pattern under the data root. Reads only their footers."""
+    system, files = matching_files(pattern)
+    partitions = []
+    schemas = []
+    unpacked_bytes = 0
+    first_row = 0
     for place, (name, path) in enumerate(files.items()):
         parallel.progress("files", place / len(files))
         with _opened(system, path, name) as file:
-            schema, metadata = file.schema_arrow, file.metadata
-        check_width(len(schema))
-        if len(set(schema.names)) < len(schema):
-            raise TableError(f"The file '{name}' has two columns of one name.", option="source")
-        schemas.append(
-            pa.schema(
-                [(f.name, f.type.value_type if pa.types.is_dictionary(f.type) else f.type) for f in schema]
-            )
-        )
+            schema = file.schema_arrow
+            metadata = file.metadata
+        schemas.append(_plain_schema(name, schema))
         _check_alike(name, schemas[-1], next(iter(files)), schemas[0])
-        groups, rows = [], 0
-        for group in range(metadata.num_row_groups):
-            groups.append(group)
-            rows, size = (
-                rows + metadata.row_group(group).num_rows,
-                size + metadata.row_group(group).total_byte_size,
-            )
-            if rows and (rows * len(schema) >= _PARTITION_CELLS or group == metadata.num_row_groups - 1):
-                partitions.append(Partition(system, path, name, groups, row, rows))
-                groups, rows, row = [], 0, row + rows
+        unpacked_bytes += sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
+        for groups, rows in _runs_of_row_groups(metadata, len(schema)):
+            partitions.append(Partition(system, path, name, groups, first_row, rows))
+            first_row += rows
     if not partitions or not schemas[0].names:
         raise TableError("The `source` has no rows.", option="source")
     try:
@@ -130,4 +171,4 @@ def open_source(pattern: str) -> Source:
         raise TableError(
             f"The files of the `source` differ: {error}", code="unlike_files", option="source"
         ) from None
-    return Source(partitions, schema, max(size, 8 * row * len(schema)))
+    return Source(partitions, schema, max(unpacked_bytes, 8 * first_row * len(schema)))

@@ -48,7 +48,8 @@ def matching_files(pattern: str) -> tuple[Any, dict[str, str]]:
     _check(pattern, "source", location, "AGRUPA_DATA_ROOT")
     system, root = fsspec.url_to_fs(location)
     system.invalidate_cache()
-    root, is_local = root.rstrip("/"), "file" in system.protocol
+    root = root.rstrip("/")
+    is_local = "file" in system.protocol
     path = f"{root}/{os.path.normpath(pattern)}".removesuffix("/.")
     try:
         if is_local:
@@ -67,6 +68,7 @@ def matching_files(pattern: str) -> tuple[Any, dict[str, str]]:
 
 
 def taken(name: str) -> OptionError:
+    """The refusal of a `destination` that exists."""
     return OptionError(
         f"The `destination` {quoted(name)} exists already. Choose another.",
         code="destination_exists",
@@ -75,6 +77,7 @@ def taken(name: str) -> OptionError:
 
 
 def output_path(name: str) -> Path:
+    """Where a `destination` goes. Raises if that is outside the output root, or taken."""
     root = context.current().settings.output_root
     _check(name, "destination", root, "AGRUPA_OUTPUT_ROOT")
     path = Path(str(root), name)

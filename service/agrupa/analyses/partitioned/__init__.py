@@ -1,1 +1,0 @@
-"""The endpoints on a `source`: the same kernels on each part, and partial results combined here."""

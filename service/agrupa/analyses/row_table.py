@@ -1,0 +1,97 @@
+"""A result for each row, as a table: beside the rows' ids, or beside the whole table as it was sent."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from agrupa.analyses.request import Request
+from agrupa.analyses.result import Batches
+from agrupa.context import hold, warn
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Dataset
+from agrupa.prepare.partitioned import Partitioned
+from agrupa.schemas import media
+from agrupa.schemas.quality import Silhouette
+from agrupa.schemas.table import ReadingOptions, TableAnswer
+from agrupa.tables.arrow_output import arrow_array, record_batch
+from agrupa.tables.sent import as_sent
+from agrupa.tables.sources.output import write_parquet
+from agrupa.tables.sources.runners import outcomes_held
+
+# From a batch to named arrays, each with an entry for every row that the batch was sent with.
+RowResults = Callable[[Batch], dict[str, Any]]
+
+
+def clusters_and_widths(labels: Any, silhouette: Silhouette | None) -> RowResults:
+    """For rows in memory, from a response's labels and silhouette. Either may be None, for a column of nulls."""
+
+    def results(batch: Batch) -> dict[str, Any]:
+        sent = batch.rows.sent
+        return {
+            "cluster": np.ma.masked_all(sent, np.int64) if labels is None else labels,
+            "silhouette": np.broadcast_to(np.nan, sent) if silhouette is None else silhouette.values,
+        }
+
+    return results
+
+
+def _free_name(name: str, taken: list[str]) -> str:
+    """The caller's own columns keep their names, so a second `cluster` is `cluster_2`."""
+    candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _beside_table(batch: Batch, results: dict[str, Any], options: ReadingOptions, for_csv: bool) -> Any:
+    assert batch.sent is not None
+    table = as_sent(batch.sent, options, for_csv)
+    names = table.column_names
+    arrays = [column.combine_chunks() for column in table.columns]
+    has_id_column = any(column.role == "id" for column in batch.table.columns) or batch.metric.is_precomputed
+    if batch.rows.ids is not None and not has_id_column and not options.source:
+        names.insert(0, _free_name("id", names))
+        arrays.insert(0, arrow_array(batch.rows.ids))
+    for name, values in results.items():
+        names.append(_free_name(name, names))
+        arrays.append(arrow_array(values))
+    return pa.RecordBatch.from_arrays(arrays, names)
+
+
+def row_table(request: Request[ReadingOptions], dataset: Dataset, results: RowResults) -> Batches:
+    """One row for each row that was sent, in order."""
+    options = request.options
+    with_table = options.includes("table")
+    for_csv = request.accept == media.CSV
+
+    def tabulate(batch: Batch) -> Any:
+        if with_table:
+            return _beside_table(batch, results(batch), options, for_csv)
+        return record_batch({"id": batch.rows.sent_ids()} | results(batch))
+
+    def batches() -> Iterator[Any]:
+        if isinstance(dataset, Partitioned):
+            # An id and two results for each row; or the row itself, which may be twice as large as Arrow.
+            bytes_per_row = 100 if any(column.role == "id" for column in dataset.columns) else 40
+            if with_table:
+                bytes_per_row += 2 * dataset.source.unpacked_bytes // dataset.source.rows
+            hold(dataset.cost_of_outcomes(outcomes_held(), bytes_per_row))
+        return dataset.map(tabulate, "labels", as_sent=with_table)
+
+    return batches
+
+
+def delivered(request: Request[Any], answer: TableAnswer, table: Batches) -> TableAnswer:
+    """A source's labels are too many for JSON. Write them to any `destination`, or say how to get them."""
+    if request.batches_from is None:
+        return answer
+    if destination := getattr(request.options, "destination", None):
+        write_parquet(destination, table())
+        return answer.updated(destination=destination)
+    if request.accept not in (media.ARROW, media.CSV):
+        warn(
+            "labels_omitted",
+            "A source's labels are not sent as JSON. Accept an Arrow stream, or give a `destination`.",
+        )
+    return answer

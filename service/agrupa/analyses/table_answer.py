@@ -1,0 +1,44 @@
+"""The fields that every response has: how the table was read."""
+
+from typing import Any
+
+from agrupa.context import hold
+from agrupa.errors import OptionError
+from agrupa.kernels.jit import Matrix
+from agrupa.prepare import costs
+from agrupa.prepare.coding import Coding
+from agrupa.prepare.dataset import Dataset
+from agrupa.schemas.table import ColumnReading, ReadingOptions, TableAnswer
+from agrupa.tables.table import Column
+
+
+def column_reading(column: Column) -> ColumnReading:
+    """How a column was read."""
+    fields: dict[str, Any] = {"name": column.name, "type": column.type, "role": column.role}
+    return ColumnReading(**fields, levels=column.levels) if column.levels else ColumnReading(**fields)
+
+
+def coded_rows(dataset: Dataset, extra: str) -> Matrix:
+    """The rows as they were analysed, for the entry of `include` that asks for them."""
+    if dataset.whole is None or dataset.metric.is_precomputed:
+        raise OptionError(f"`{extra}` needs `data`, not `distances`.", option="include")
+    hold(costs.returned(dataset.whole.coded.size, f"`{extra}`"))
+    return dataset.whole.coded
+
+
+def table_answer(dataset: Dataset, options: ReadingOptions, count: int | None = None) -> TableAnswer:
+    """The fields of every response. `count` is the number of rows, where it is known without a summary."""
+    rows = None if dataset.whole is None else dataset.whole.rows
+    scaled = coded_rows(dataset, "scaled") if options.includes("scaled") else None
+    names_columns = not dataset.metric.is_precomputed and (
+        options.includes("scaled") or options.includes("coded")
+    )
+    return TableAnswer(
+        n=dataset.count if count is None else count,
+        ids=None if rows is None else rows.ids,
+        columns=[column_reading(column) for column in dataset.columns],
+        kept_rows=None if rows is None else rows.kept,
+        scaled=scaled,
+        coded_columns=dataset.preprocessor.step(Coding).names if names_columns else None,
+        warnings=[],
+    ).sparse()

@@ -1,0 +1,200 @@
+"""Which columns set the groups apart: a test for each column, and MANOVA for all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agrupa.context import Cost, current, hold, reserve, scope, warn, warn_undefined
+from agrupa.errors import OptionError, listed
+from agrupa.evaluate.groups import Groups, Values
+from agrupa.evaluate.manova import manova
+from agrupa.kernels.jit import Indices, Matrix, Vector
+from agrupa.kernels.statistics.anova import Anova, kruskal_wallis, one_way, ranks_by_f, tukey, welch
+from agrupa.kernels.statistics.chi_square import chi_square
+from agrupa.kernels.statistics.moments import Moments
+from agrupa.kernels.validity.agreement import Crossing, cross
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import merge_each
+from agrupa.schemas.anova import AnovaTables, Categorical, Comparison, KruskalWallis, Variable, Welch
+from agrupa.schemas.quality import Manova
+from agrupa.tables.table import Column
+
+# SciPy takes about 10 ms for each p-value of the studentised range.
+MAX_COMPARISONS = 5_000
+_COMPARISON_WORK = 1e7
+
+
+def _warn_of_nulls(names: list[str], table: Anova, welch_f: Vector) -> None:
+    for figure, flags, reason in (
+        ("f", np.isinf(table.f), "they separate the groups perfectly"),
+        ("f", np.isnan(table.f), "they are constant"),
+        ("welch", np.isfinite(table.f) & ~np.isfinite(welch_f), "a group has no variance there"),
+    ):
+        if flags.any():
+            columns = listed([names[place] for place in np.flatnonzero(flags)])
+            warn_undefined(f"`{figure}` of the columns {columns}", reason)
+
+
+def _rank_tests(groups: Groups, original: Values, width: int) -> Sequence[KruskalWallis | None]:
+    if groups.dataset.whole is None:
+        warn_undefined("kruskal_wallis", "it would need all rows of the source sorted")
+        return [None] * width
+    batch, labels = groups.in_memory()
+    with scope():
+        # Each thread holds a column, its order and their labels.
+        hold(costs.copies(5, len(batch), current().most_threads))
+        statistics, p_values = kruskal_wallis(original(batch), labels, groups.k)
+    return [KruskalWallis(h=h, df=groups.k - 1, p_value=p) for h, p in zip(statistics, p_values, strict=True)]
+
+
+def _comparisons(groups: Groups, moments: Moments, table: Anova, alpha: float) -> list[list[Comparison]]:
+    """For each column, Tukey's comparison of every two groups."""
+    count = len(table.f) * groups.k * (groups.k - 1) // 2
+    if count > MAX_COMPARISONS:
+        raise OptionError(
+            f"`pairwise` would make {count:,} comparisons, and the limit is {MAX_COMPARISONS:,}. Use `features`.",
+            option="include",
+        )
+    # Most of this memory, and a second of the work, go to importing scipy.stats.
+    with reserve(Cost(2**26, 1e9 + _COMPARISON_WORK * count, "Leave out `pairwise`.")):
+        found = tukey(moments, table, alpha)
+    pairs = [[groups.names[a], groups.names[b]] for a, b in zip(found.first, found.second, strict=True)]
+    by_column = []
+    for differences, margins, p_values in zip(
+        found.difference.T, found.margin.T, found.p_value.T, strict=True
+    ):
+        by_column.append(
+            [
+                Comparison(groups=pair, difference=gap, low=gap - margin, high=gap + margin, p_value=p_value)
+                for pair, gap, margin, p_value in zip(pairs, differences, margins, p_values, strict=True)
+            ]
+        )
+    return by_column
+
+
+def _variables(
+    groups: Groups,
+    names: list[str],
+    moments: Moments,
+    original: Values,
+    means: Matrix,
+    alpha: float,
+    pairwise: bool,
+) -> list[Variable]:
+    table = one_way(moments)
+    welch_f, welch_df, welch_p = welch(moments)
+    _warn_of_nulls(names, table, welch_f)
+    ranks = ranks_by_f(table.f)
+    rank_tests = _rank_tests(groups, original, len(names))
+    variables = [
+        Variable(
+            name=name,
+            f=table.f[i],
+            p_value=table.p_value[i],
+            df_between=int(table.df_between[i]),
+            df_within=int(table.df_within[i]),
+            ss_between=table.ss_between[i],
+            ss_within=table.ss_within[i],
+            ms_between=table.ms_between[i],
+            ms_within=table.ms_within[i],
+            eta_squared=table.eta_squared[i],
+            significant=bool(table.p_value[i] < alpha),
+            rank=int(ranks[i]),
+            means=means[:, i],
+            welch=Welch(f=welch_f[i], df1=groups.k - 1, df2=welch_df[i], p_value=welch_p[i]),
+            kruskal_wallis=rank_tests[i],
+        )
+        for i, name in enumerate(names)
+    ]
+    if not pairwise:
+        return variables
+    comparisons = _comparisons(groups, moments, table, alpha)
+    return [variable.updated(pairwise=own) for variable, own in zip(variables, comparisons, strict=True)]
+
+
+def _manova_of_complete(groups: Groups, scaled: Values, moments: Moments) -> Manova | None:
+    is_complete = moments.size.sum(axis=0) == groups.dataset.count
+    if is_complete.all():
+        return manova(groups, scaled, moments)
+    warn("columns_set_aside", "MANOVA leaves out the columns that have missing cells.")
+    if not is_complete.any():
+        return None
+
+    def complete(batch: Batch) -> Matrix:
+        hold(costs.copies(2, len(batch), len(is_complete)))
+        return np.ascontiguousarray(scaled(batch)[:, is_complete])
+
+    return manova(groups, complete, groups.moments_of(complete))
+
+
+def _merge_crossings(first: Crossing, second: Crossing) -> Crossing:
+    rows, columns, counts = (np.concatenate(parts) for parts in zip(first, second, strict=True))
+    cells, cell_of = np.unique(np.array([rows, columns]), axis=1, return_inverse=True)
+    return Crossing(cells[0], cells[1], np.bincount(cell_of, counts).astype(np.int64))
+
+
+def _crossing(column: Column, labels: Indices) -> Crossing:
+    known = ~np.isnan(column.values)
+    return cross(labels[known], column.values[known].astype(np.int64))
+
+
+def _categorical(groups: Groups, names: list[str], alpha: float) -> list[Categorical]:
+    if not names:
+        return []
+    tested = set(names)
+
+    def crossings(batch: Batch, labels: Indices) -> list[Crossing]:
+        hold(costs.copies(5, len(batch), 1))
+        return [_crossing(column, labels) for column in batch.table.columns if column.name in tested]
+
+    tests = []
+    for name, crossing in zip(
+        names, groups.reduce(crossings, merge_each(_merge_crossings), "levels"), strict=True
+    ):
+        test = chi_square(crossing)
+        if test.p_value is None:
+            warn_undefined(f"`chi_square` of column '{name}'", "it has only one level")
+        tests.append(
+            Categorical(
+                name=name,
+                chi_square=test.chi_square,
+                df=test.df,
+                p_value=test.p_value,
+                cramers_v=test.cramers_v,
+                significant=test.p_value is not None and test.p_value < alpha,
+            )
+        )
+    return tests
+
+
+def anova_tables(
+    groups: Groups,
+    columns: list[Column],
+    original: Values,
+    scaled: Values,
+    alpha: float,
+    pairwise: bool = False,
+) -> AnovaTables:
+    """Tests of the `columns`, each of which skips its gaps.
+
+    `original` and `scaled` give the numeric ones. Sums of squares are of the second, and means of the first.
+    """
+    hold(groups.cost_of_statistics())
+    names = [column.name for column in columns if column.type == "numeric"]
+    variables = []
+    tests = None
+    if names:
+        moments = groups.moments_of(scaled)
+        means = moments.mean if scaled is original else groups.moments_of(original).mean
+        variables = _variables(groups, names, moments, original, means, alpha, pairwise)
+        tests = _manova_of_complete(groups, scaled, moments)
+    first = next((variable for variable in variables if variable.rank == 1), None)
+    return AnovaTables(
+        groups=list(groups.names),
+        sizes=groups.sizes,
+        variables=variables,
+        most_discriminant=first.name if first and first.f is not None and not np.isnan(first.f) else None,
+        categorical=_categorical(groups, [column.name for column in columns if column.is_categorical], alpha),
+        manova=tests,
+    )

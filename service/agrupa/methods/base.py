@@ -1,0 +1,159 @@
+"""What a clustering method is, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import numpy as np
+
+from agrupa.context import Cost, collect_warnings, reserve, scope
+from agrupa.errors import OptionError
+from agrupa.kernels.duplicates import count_distinct
+from agrupa.kernels.hierarchy.tree import Tree
+from agrupa.kernels.jit import Indices, Matrix
+from agrupa.methods.predictors import Predictor, Prototypes
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Dataset
+from agrupa.prepare.metric import Metric
+from agrupa.schemas.base import Answer
+from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse
+
+NOISE = -1
+# Why a small table is being clustered: for the sweep over k, as a resample, or as reference data with no groups.
+Trial = Literal["sweep", "resample", "reference"]
+Own = TypeVar("Own", bound=ClusteringOptions)
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """What a fit found. Arrays go by the positions of the rows that were clustered."""
+
+    # None for a tree that is not cut.
+    k: int | None
+    # From 0 to k − 1, or NOISE. None where the rows are not in memory: the predictor then gives them.
+    labels: Indices | None
+    predictor: Predictor | None = None
+    # The response's fields that are the method's own.
+    figures: Answer | None = None
+    # rows × k: the probability of each cluster.
+    memberships: Matrix | None = None
+    # The row that stands for each cluster, if the method has chosen one.
+    medoids: Indices | None = None
+    tree: Tree | None = None
+    cut_height: float | None = None
+    # Each cluster's number of rows, where there are no `labels` to count.
+    sizes: Indices | None = None
+
+
+class Method(ABC, Generic[Own]):
+    """One request's use of a method. A subclass must give the first block of attributes, `cost` and `fit`."""
+
+    # Its endpoint, and its name in sentences.
+    name: ClassVar[str]
+    title: ClassVar[str]
+    # For the API's documents: a line, a few more, and a request that works.
+    summary: ClassVar[str]
+    description: ClassVar[str]
+    example: ClassVar[dict[str, Any]]
+    request: ClassVar[type[ClusteringOptions]]
+    response: ClassVar[type[ClusteringResponse]]
+
+    predictor: ClassVar[type[Predictor]] = Prototypes
+    # Whether it may leave rows in no cluster.
+    finds_noise: ClassVar[bool] = False
+    # Whether it refuses precomputed distances, and whether it has `fit_in_batches`.
+    needs_table: ClassVar[bool] = False
+    reads_in_batches: ClassVar[bool] = False
+    # The most rows in a sweep over k, and in each of the many reference tables: a fraction of a second in all.
+    sweep_rows: ClassVar[int] = 10_000
+    trial_rows: ClassVar[int] = 1_000
+
+    def __init__(self, options: Own, metric: Metric) -> None:
+        self.options = options
+        self.metric = metric
+
+    @classmethod
+    def requested_k(cls, options: Own) -> int | Literal["auto"] | None:
+        """The number of clusters that the options ask for. Raises if they contradict each other."""
+        if options.k is None:
+            raise OptionError('Give `k`: the number of clusters, or "auto".', option="k")
+        return options.k
+
+    @classmethod
+    def needs_euclidean(cls, options: Own) -> bool:
+        """Whether it works on means and sums of squares."""
+        return False
+
+    @classmethod
+    def not_euclidean(cls, options: Own, metric: str) -> OptionError:
+        """The refusal of any other measure, where it `needs_euclidean`."""
+        way = "For categories, set `encode` to onehot, or use" if metric == "gower" else "Use"
+        return OptionError(
+            f"{cls.title} needs a Euclidean measure on numbers, and {metric} is not one. {way} /kmedoids, which "
+            "takes any measure.",
+            option="metric",
+        )
+
+    @abstractmethod
+    def cost(self, batch: Batch, k: int) -> Cost:
+        """What `fit` takes while it runs."""
+
+    @abstractmethod
+    def fit(self, batch: Batch, k: int | None) -> Clustering:
+        """Cluster the batch's points. In a trial the batch has no table."""
+
+    def fit_in_batches(self, dataset: Dataset, k: int) -> Clustering:
+        """Cluster a dataset that is not in memory, if the method `reads_in_batches`."""
+        raise OptionError(f"{self.title} needs all rows in memory.", option="source")
+
+    def run(self, batch: Batch, k: int | None) -> Clustering:
+        """`fit`, with its cost reserved."""
+        with reserve(self.cost(batch, k or 1)):
+            return self.fit(batch, k)
+
+    def trial_cost(self, batch: Batch, k: int) -> Cost:
+        """What `trial_labels` takes for each k, up to this one."""
+        return self.cost(batch, k)
+
+    def trial_labels(
+        self, batch: Batch, ks: Sequence[int], rng: np.random.Generator, trial: Trial
+    ) -> list[Indices]:
+        """Labels for each of the rising `ks`, or for as many clusters as there are distinct rows.
+
+        This makes the real fit each time. A method overrides it only to share work between the ks, or to search
+        less hard, since one request runs hundreds of trials.
+        """
+        most = count_distinct(batch.space.rows, ks[-1])
+        with collect_warnings(), scope():
+            fits = [self.fit(batch, min(k, most)) for k in ks]
+        return [np.asarray(fit.labels) for fit in fits]
+
+    def tree(self, batch: Batch) -> Tree | None:
+        """The tree of all rows, if the method's clusterings are the cuts of one."""
+        return None
+
+    @property
+    def cuts_only_at_gaps(self) -> bool:
+        """Whether its clusters end wherever there happens to be a gap, and so are no tighter for being real."""
+        return False
+
+
+def check_row_count(k: int, count: int) -> None:
+    """Refuse more clusters than rows."""
+    if k > count:
+        raise OptionError(f"`k` is {k:,}, but the table has only {count:,} rows.", option="k")
+
+
+def distinct_rows(batch: Batch, enough: int) -> int:
+    """How many different points there are, or `enough` if there are more."""
+    # Gower's points lie from 0 up, and its gaps count as equal.
+    points = np.nan_to_num(batch.points, nan=-1.0) if batch.metric.name == "gower" else batch.points
+    return count_distinct(points, enough)
+
+
+def check_distinct(batch: Batch, k: int) -> None:
+    """Refuse more clusters than different points."""
+    distinct = distinct_rows(batch, k)
+    if distinct < k:
+        raise OptionError(f"`k` is {k:,}, but the table has only {distinct:,} distinct rows.", option="k")

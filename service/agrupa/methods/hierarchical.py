@@ -1,0 +1,253 @@
+"""Hierarchical clustering: a tree of merges or splits, and its cuts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from agrupa.context import Cost, hold, reserve, warn
+from agrupa.errors import OptionError, TableError
+from agrupa.kernels.distances.formulas import PRECOMPUTED, SQUARES
+from agrupa.kernels.distances.space import Space, pair_work
+from agrupa.kernels.hierarchy.build import build_tree
+from agrupa.kernels.hierarchy.lazy_rows import stored_rows
+from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES
+from agrupa.kernels.hierarchy.steps import reduced_matrices
+from agrupa.kernels.hierarchy.tree import Tree
+from agrupa.kernels.jit import Indices
+from agrupa.kernels.partition.prototypes import MOST_CANDIDATES, central_rows
+from agrupa.kernels.simd import LANES
+from agrupa.kernels.statistics.moments import group_moments
+from agrupa.kernels.validity.cophenetic import cophenetic_distances
+from agrupa.methods.base import Clustering, Method, Trial, check_row_count
+from agrupa.methods.predictors import Prototypes
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.metric import Metric
+from agrupa.schemas.base import Answer, Array
+from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Extra
+from agrupa.schemas.examples import SHOPS
+from agrupa.schemas.table import Label
+
+Linkage = Literal["single", "complete", "average", "weighted", "centroid", "median", "ward", "divisive"]
+# `steps` grows with the cube of the rows, and is for following a textbook.
+MAX_STEP_ROWS = 100
+# A merge and a leaf, as arrays and as JSON on their way out.
+_TREE_BYTES_PER_ROW = 250
+
+
+class HierarchicalRequest(ClusteringOptions):
+    linkage: Linkage | None = None
+    """By default ward with a Euclidean measure on data, else average. Heights are SciPy's (R's ward.D2)."""
+    height: float | None = Field(default=None, ge=0)
+    """Cut here in place of `k`: merges at or below it are made."""
+    include: list[Literal[Extra, "schedule", "steps", "cophenetic_distances"]] = []
+    """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
+
+
+class Merge(Answer):
+    step: int
+    """Counts from 1. The cluster that it makes is named `step 1`, and so on."""
+    left: Label
+    right: Label
+    height: float
+    size: int
+    sse_increase: float | None = None
+
+
+class Step(Answer):
+    step: int
+    clusters: list[list[Label]]
+    """The members of each cluster that is left after the merge."""
+    matrix: Array[list[float]]
+    """The distances between those clusters."""
+
+
+class TreeFigures(Answer):
+    linkage: Linkage
+    linkage_matrix: Array[list[float]]
+    """SciPy's format: the two clusters, the height and the size of each merge."""
+    leaf_order: Array[int]
+    schedule: list[Merge] | None = None
+    steps: list[Step] | None = None
+    cophenetic_distances: Array[float] | None = None
+
+
+class HierarchicalResponse(TreeFigures, ClusteringResponse):
+    pass
+
+
+def tree_cost(space: Space, linkage: str) -> Cost:
+    """What `build_tree` takes."""
+    count = space.targets
+    on_centres = linkage in GEOMETRIC and space.kind != PRECOMPUTED
+    # Boxes and searches hold a few copies of the rows, and some seventy numbers for each.
+    memory = 6 * space.rows.nbytes + 600 * count
+    work = 2 * pair_work(space) * count**2
+    if not on_centres and linkage not in ("single", "divisive"):
+        memory += costs.FLOAT_BYTES * stored_rows(count, LINKAGES[linkage]) * (count + LANES)
+        work += 3 * count**2
+    return Cost(memory, work, "Ward and single linkage on data need no matrix, and neither does /kmeans.")
+
+
+def _schedule(batch: Batch, tree: Tree, linkage: str) -> list[Merge]:
+    count = len(batch)
+    names = [batch.rows.id_of(row) for row in range(count)] + [f"step {step}" for step in range(1, count)]
+    power = 1 if batch.space.kind == SQUARES else 2
+    merges = []
+    for step, (left, right, height, size) in enumerate(tree.matrix.tolist(), 1):
+        merge = Merge(
+            step=step, left=names[int(left)], right=names[int(right)], height=height, size=int(size)
+        )
+        merges.append(merge.updated(sse_increase=height**power / 2) if linkage == "ward" else merge)
+    return merges
+
+
+def _steps(batch: Batch, tree: Tree, linkage: str) -> list[Step]:
+    names = [batch.rows.id_of(row) for row in range(len(batch))]
+    return [
+        Step(step=step, clusters=[[names[row] for row in rows] for rows in clusters], matrix=matrix)
+        for step, (clusters, matrix) in enumerate(reduced_matrices(batch.space, tree, linkage), 1)
+    ]
+
+
+def _cut(batch: Batch, tree: Tree, k: int) -> Clustering:
+    """A tree has no rule for new rows, so its model takes each cluster's centroid or medoid."""
+    labels = tree.cut(k)
+    if batch.metric.is_precomputed:
+        return Clustering(k, labels)
+    if batch.metric.is_euclidean:
+        return Clustering(k, labels, Prototypes(group_moments(batch.points, labels, k).mean, np.arange(k)))
+    candidates = min(len(batch), MOST_CANDIDATES)
+    with reserve(costs.copies(1, candidates, candidates)):
+        medoids = central_rows(batch.space, labels, k)
+    return Clustering(k, labels, Prototypes(batch.points[medoids], np.arange(k)), medoids=medoids)
+
+
+class Hierarchical(Method[HierarchicalRequest]):
+    """SciPy's seven linkages, and DIANA (Kaufman and Rousseeuw 1990)."""
+
+    name = "hierarchical"
+    title = "Hierarchical"
+    summary = "A hierarchical clustering"
+    description = (
+        "A tree in SciPy's linkage format, cut by `k` or `height`. "
+        "Equal distances go to the lowest rows first."
+    )
+    example = {"data": SHOPS, "linkage": "ward", "scale": "zscore", "k": 3}
+    request = HierarchicalRequest
+    response = HierarchicalResponse
+
+    def __init__(self, options: HierarchicalRequest, metric: Metric) -> None:
+        super().__init__(options, metric)
+        self.linkage: Linkage = options.linkage or ("ward" if metric.is_euclidean else "average")
+        self._tree: Tree | None = None
+
+    @classmethod
+    def requested_k(cls, options: HierarchicalRequest) -> int | Literal["auto"] | None:
+        if options.k is not None and options.height is not None:
+            raise OptionError("Cut by `k` or by `height`, not both.", option="height")
+        return options.k
+
+    @classmethod
+    def needs_euclidean(cls, options: HierarchicalRequest) -> bool:
+        return options.linkage in GEOMETRIC
+
+    @classmethod
+    def not_euclidean(cls, options: HierarchicalRequest, metric: str) -> OptionError:
+        return OptionError(
+            f"{options.linkage} linkage needs a Euclidean measure, and {metric} is not one. Use `linkage` average "
+            "or complete; or `metric` euclidean, with `encode` for any categories.",
+            option="linkage",
+        )
+
+    @property
+    def cuts_only_at_gaps(self) -> bool:
+        return self.linkage == "single"
+
+    def _admit(self, count: int) -> None:
+        """Refuse what cannot be done or returned, before the tree is built."""
+        if count < 2:
+            raise TableError("A tree needs at least 2 rows.", option="data")
+        if isinstance(self.options.k, int):
+            check_row_count(self.options.k, count)
+        if self.options.includes("steps") and (count > MAX_STEP_ROWS or self.linkage == "divisive"):
+            raise OptionError(
+                f"`steps` is for merging linkages on up to {MAX_STEP_ROWS} rows. Ask for `schedule`.",
+                option="include",
+            )
+        numbers_returned = {
+            "cophenetic_distances": count**2 / 2,
+            "schedule": 12 * count,
+            "steps": count**3 / 3,
+        }
+        for extra, numbers in numbers_returned.items():
+            if self.options.includes(extra):
+                hold(costs.returned(numbers, f"`{extra}`"))
+
+    def tree(self, batch: Batch) -> Tree:
+        if self._tree is None:
+            self._admit(len(batch))
+            with reserve(tree_cost(batch.space, self.linkage)):
+                self._tree = build_tree(batch.space, self.linkage)
+            hold(Cost(_TREE_BYTES_PER_ROW * len(batch)))
+        return self._tree
+
+    def cost(self, batch: Batch, k: int) -> Cost:
+        # The tree is built once for any number of cuts, and reserves its own memory. This is for the centres.
+        return costs.copies(12, min(k, len(batch)), batch.points.shape[1])
+
+    def _figures(self, batch: Batch, tree: Tree) -> TreeFigures:
+        linkage = self.linkage
+        includes = self.options.includes
+        if linkage in GEOMETRIC and batch.metric.is_precomputed:
+            warn(
+                "assumed_euclidean",
+                f"{linkage} linkage took the given distances to be Euclidean, not squared.",
+            )
+        if tree.has_inversions:
+            warn(
+                "inversions",
+                f"Some merges are lower than earlier ones, as {linkage} linkage allows. Cuts go by merge order.",
+            )
+        leaves, _ = tree.layout
+        return TreeFigures(
+            linkage=linkage,
+            linkage_matrix=tree.matrix,
+            leaf_order=leaves,
+            schedule=_schedule(batch, tree, linkage) if includes("schedule") else None,
+            steps=_steps(batch, tree, linkage) if includes("steps") else None,
+            cophenetic_distances=cophenetic_distances(tree) if includes("cophenetic_distances") else None,
+        ).sparse()
+
+    def fit(self, batch: Batch, k: int | None) -> Clustering:
+        tree = self.tree(batch)
+        figures = self._figures(batch, tree)
+        height = self.options.height
+        if height is not None:
+            k = tree.clusters_at(height)
+        elif k is None:
+            return Clustering(None, None, figures=figures, tree=tree)
+        elif k > 1:
+            # Halfway between the last merge that is made and the first that is not.
+            height = float(np.append(0, tree.heights)[-k:][:2].mean())
+            if tree.cuts_a_tie(k):
+                warn(
+                    "ambiguous_cut",
+                    f"The cut into {k} clusters falls between merges of equal height, so other cuts are as valid.",
+                )
+        return replace(_cut(batch, tree, k), figures=figures, tree=tree, cut_height=height)
+
+    def trial_cost(self, batch: Batch, k: int) -> Cost:
+        cost = tree_cost(batch.space, self.linkage)
+        return cost._replace(work=cost.work / k)
+
+    def trial_labels(
+        self, batch: Batch, ks: Sequence[int], rng: np.random.Generator, trial: Trial
+    ) -> list[Indices]:
+        if len(batch) == 1:
+            return [np.zeros(1, np.int64) for _ in ks]
+        tree = build_tree(batch.space, self.linkage)
+        return [tree.cut(min(k, len(batch))) for k in ks]

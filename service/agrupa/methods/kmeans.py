@@ -1,0 +1,272 @@
+"""k-means: Lloyd's iterations from a given start, from restarts, or from a search for the lowest WCSS."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from agrupa.context import Cost, collect_warnings, current, hold, reserve, scope, warn
+from agrupa.errors import OptionError
+from agrupa.kernels.distances.space import Space
+from agrupa.kernels.hierarchy.build import build_tree
+from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.partition.batched_lloyd import BatchedFit, batched_lloyd, with_far_groups
+from agrupa.kernels.partition.lloyd import Run, lloyd
+from agrupa.kernels.partition.nearest_centres import nearest_centres, row_work
+from agrupa.kernels.partition.product_filter import pays
+from agrupa.kernels.partition.search import search_centres
+from agrupa.kernels.partition.seeds import greedy_seeds, spread_seeds, squares_space
+from agrupa.kernels.partition.sweep import careful_labelings, quick_labelings
+from agrupa.kernels.statistics.moments import group_moments
+from agrupa.methods.base import Clustering, Method, Trial, check_distinct
+from agrupa.methods.hierarchical import tree_cost
+from agrupa.methods.kmeans_figures import KMeansFigures, Totals, clustering_of
+from agrupa.methods.predictors import Prototypes
+from agrupa.parallel import parallel_map
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Dataset, InMemory, merge_moments
+from agrupa.prepare.pipeline import points_from_original_units
+from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Extra
+from agrupa.schemas.examples import SHOPS
+from agrupa.schemas.table import DestinationOptions, Number, RowNumber
+
+_SEEDED = ("k-means++", "random", "spread")
+# As scikit-learn makes for random starts.
+_DEFAULT_RESTARTS = 10
+# The search's own rule for a sample that shows every cluster.
+_SAMPLE_ROWS_PER_CLUSTER = 200
+
+
+class KMeansRequest(DestinationOptions, ClusteringOptions):
+    init: (
+        Literal["k-means++", "random", "spread", "hierarchical"] | list[list[Number]] | list[Number] | None
+    ) = None
+    """How to start, or centroids in original units. Left out, the service searches for the lowest WCSS."""
+    init_rows: list[RowNumber] | None = Field(default=None, min_length=1)
+    """Input rows to start from."""
+    n_init: int | None = Field(default=None, ge=1, le=10_000)
+    """Restarts: 10 by default for k-means++, random and spread, else 1."""
+    min_seed_distance: float | None = Field(default=None, ge=0)
+    """For `spread`, in scaled units. Left out, each seed is the row farthest from those before."""
+    max_iter: int = Field(default=300, ge=1, le=1_000_000)
+    tol: float = Field(default=0, ge=0, le=1e30)
+    """Stop once the centroids' squared moves sum to less than this share of the mean column variance."""
+    include: list[Literal[Extra, "steps"]] = []
+    """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
+
+    @property
+    def given_start(self) -> list[Any] | None:
+        """The rows or centroids to start from, if there are any."""
+        return self.init_rows or (self.init if isinstance(self.init, list) else None)
+
+
+class KMeansResponse(KMeansFigures, ClusteringResponse):
+    destination: str | None = None
+
+
+def _small_shift(dataset: Dataset, tol: float) -> float:
+    """The summed squared move of the centres below which to stop, as in scikit-learn."""
+    if not tol:
+        return 0.0
+    moments = dataset.reduce(lambda batch: group_moments(batch.points), merge_moments, "variance")
+    return tol * float(moments.squares.mean()) / dataset.count
+
+
+def _spread_start(space: Space, k: int, apart: float | None, rng: np.random.Generator) -> Indices:
+    """Random rows at least `apart`. Where chance finds too few, ten tries with the farthest rows follow."""
+    seeds = spread_seeds(space, k, apart, rng)
+    if len(seeds) == k or apart is None:
+        return seeds
+    for _ in range(10):
+        seeds = spread_seeds(space, k, None, rng)
+        reached = np.linalg.norm(space.rows[seeds[:-1]] - space.rows[seeds[-1]], axis=1).min()
+        if reached >= apart:
+            return seeds
+    raise OptionError(
+        f"No {k} rows were found that are {apart:g} apart; about {reached:.4g} is possible. Lower "
+        "`min_seed_distance`, which is in scaled units.",
+        option="min_seed_distance",
+    )
+
+
+class KMeans(Method[KMeansRequest]):
+    """Lloyd (1982), exactly: from the same start, its labels and iterations are scikit-learn's."""
+
+    name = "kmeans"
+    title = "k-means"
+    summary = "A k-means clustering"
+    description = (
+        "With no `init`, searches for the lowest WCSS. "
+        "With given centroids or rows, makes one plain Lloyd run."
+    )
+    example = {"data": SHOPS, "k": 3, "scale": "zscore"}
+    request = KMeansRequest
+    response = KMeansResponse
+    needs_table = True
+    reads_in_batches = True
+
+    @classmethod
+    def requested_k(cls, options: KMeansRequest) -> int | Literal["auto"] | None:
+        given = options.given_start
+        if options.init_rows and options.init is not None:
+            raise OptionError("Give `init` or `init_rows`, not both.", option="init_rows")
+        if options.min_seed_distance is not None and options.init != "spread":
+            raise OptionError("`min_seed_distance` belongs to `init` spread.", option="min_seed_distance")
+        if given is None:
+            return super().requested_k(options)
+        if not given or options.k not in (None, len(given)):
+            raise OptionError(
+                f"`k` is {options.k}, but {len(given)} starting centroids were given.", option="k"
+            )
+        return len(given)
+
+    @classmethod
+    def needs_euclidean(cls, options: KMeansRequest) -> bool:
+        return True
+
+    @property
+    def _runs(self) -> int:
+        options = self.options
+        if options.given_start or options.init == "hierarchical":
+            return 1
+        return options.n_init or (_DEFAULT_RESTARTS if options.init in _SEEDED else 1)
+
+    def cost(self, batch: Batch, k: int) -> Cost:
+        count, width = batch.points.shape
+        k = min(k, count)
+        # The search is worth about ten runs, and a run about fifteen passes.
+        runs = self._runs if self.options.given_start or self.options.init in _SEEDED else 10 * self._runs
+        work = runs * (30_000 + 15 * count * row_work(width, k))
+        # A run holds five numbers for each row, sums for each block, and on wide tables a float32 copy.
+        each_run = 40 * count + 500 * k * (width + 1)
+        if pays(width, k):
+            each_run += 4 * count * width
+        memory = min(runs, current().most_threads) * each_run
+        if not self.options.given_start:
+            memory += count * (costs.FLOAT_BYTES * width + 60)
+        return Cost(memory, work, "Lower `k`, or send fewer rows.")
+
+    def _given_centres(self, dataset: Dataset) -> Matrix:
+        if self.options.init_rows:
+            return dataset.numbered(self.options.init_rows, "init_rows").points
+        width = len(dataset.metric.weights)
+        rows = [row if isinstance(row, list) else [row] for row in self.options.given_start or ()]
+        if {len(row) for row in rows} != {width}:
+            raise OptionError(
+                f"Each centroid in `init` needs {width} numbers: one for each feature.", option="init"
+            )
+        return points_from_original_units(dataset.preprocessor, np.array(rows, float))
+
+    def _starter(self, batch: Batch, k: int) -> Callable[[np.random.Generator], Matrix]:
+        """What gives each run its starting centres."""
+        points = batch.points
+        init = self.options.init
+        if self.options.given_start:
+            return lambda _: self._given_centres(InMemory(batch))
+        if init is None or len(points) == 1:
+            return lambda rng: search_centres(points, k, rng)
+        if init == "hierarchical":
+            with reserve(tree_cost(batch.space, "ward")):
+                labels = build_tree(batch.space, "ward").cut(k)
+            return lambda _: group_moments(points, labels, k).mean
+        space = squares_space(points)
+        if init == "k-means++":
+            return lambda rng: points[greedy_seeds(space, k, rng)]
+        apart = 0.0 if init == "random" else self.options.min_seed_distance
+        return lambda rng: points[_spread_start(space, k, apart, rng)]
+
+    def _best_start(self, batch: Batch, k: int, small_shift: float) -> Matrix:
+        """Only the starts are kept, and the best is run again: that bounds the memory of many restarts."""
+        points = batch.points
+        start = self._starter(batch, k)
+
+        def start_of(run: int) -> Matrix:
+            return start(np.random.default_rng([self.options.seed, run]))
+
+        def wcss_and_start(run: int) -> tuple[float, Matrix]:
+            centres = start_of(run)
+            labels = lloyd(points, centres, self.options.max_iter, small_shift).labels
+            return float(group_moments(points, labels, k).squares.sum()), centres
+
+        if self._runs == 1:
+            return start_of(0)
+        tried = parallel_map(wcss_and_start, range(self._runs), self._runs * points.size * k, "restarts")
+        _, best = min(tried, key=lambda outcome: outcome[0])
+        return best
+
+    def fit(self, batch: Batch, k: int | None) -> Clustering:
+        assert k
+        check_distinct(batch, k)
+        small_shift = _small_shift(InMemory(batch), self.options.tol)
+        steps: list[Totals] = []
+
+        def record(run: Run) -> None:
+            hold(costs.returned(2 * run.centres.size, "`steps`"))
+            steps.append(Totals.of(batch, run.labels, run.labels, k))
+
+        start = self._best_start(batch, k, small_shift)
+        watch = record if self.options.includes("steps") else None
+        fit = lloyd(batch.points, start, self.options.max_iter, small_shift, watch)
+        totals = Totals.of(batch, fit.labels, fit.members, k)
+        clustering = clustering_of(
+            fit.centres, totals, fit.iterations, fit.converged, bool(self.options.given_start), steps
+        )
+        assert isinstance(clustering.predictor, Prototypes)
+        labels = fit.labels if self.options.given_start else clustering.predictor.labels[fit.labels]
+        return replace(clustering, labels=labels)
+
+    def _batched_fit(self, dataset: Dataset, start: Matrix, looks_for_far_groups: bool) -> BatchedFit | None:
+        small_shift = _small_shift(dataset, self.options.tol)
+        resident = dataset.for_many_passes()
+
+        def reduce(task: Callable[[Matrix], Any], merge: Callable[[Any, Any], Any]) -> Any:
+            return resident.reduce(lambda batch: task(batch.points), merge, "seeding")
+
+        if looks_for_far_groups:
+            start = with_far_groups(reduce, start, np.random.default_rng(self.options.seed))
+        return batched_lloyd(reduce, start, self.options.max_iter, small_shift)
+
+    def _iterate_in_batches(self, dataset: Dataset, start: Matrix, looks_for_far_groups: bool) -> Clustering:
+        k = len(start)
+        with scope():
+            fit = self._batched_fit(dataset, start, looks_for_far_groups)
+        if fit is None:
+            raise OptionError(f"`k` is {k:,}, but the source has fewer distinct rows.", option="k")
+
+        def totals_of(batch: Batch) -> Totals:
+            labels, _, _ = nearest_centres(batch.points, fit.centres)
+            members = labels
+            if not np.array_equal(fit.centres, fit.previous):
+                members, _, _ = nearest_centres(batch.points, fit.previous)
+            return Totals.of(batch, labels, members, k)
+
+        totals = dataset.reduce(totals_of, Totals.merge, "summary")
+        return clustering_of(fit.centres, totals, fit.iterations, fit.settled, bool(self.options.given_start))
+
+    def fit_in_batches(self, dataset: Dataset, k: int) -> Clustering:
+        if self.options.given_start:
+            return self._iterate_in_batches(dataset, self._given_centres(dataset), looks_for_far_groups=False)
+        sample = dataset.in_memory(self.options.seed, at_least=_SAMPLE_ROWS_PER_CLUSTER * k)
+        if len(sample) == dataset.count:
+            return replace(self.run(sample, k), labels=None)
+        warn(
+            "sampled",
+            f"The start came from a seeded sample of {len(sample):,} rows. The iterations used all rows.",
+        )
+        with collect_warnings():
+            start = self.run(sample, k).predictor
+        assert isinstance(start, Prototypes)
+        return self._iterate_in_batches(dataset, start.points, looks_for_far_groups=self.options.init is None)
+
+    def trial_cost(self, batch: Batch, k: int) -> Cost:
+        count, width = batch.points.shape
+        return Cost(costs.FLOAT_BYTES * count * (3 * width + 20), 30 * count * row_work(width, k))
+
+    def trial_labels(
+        self, batch: Batch, ks: Sequence[int], rng: np.random.Generator, trial: Trial
+    ) -> list[Indices]:
+        search = quick_labelings if trial == "reference" else careful_labelings
+        return search(batch.space, ks, rng)

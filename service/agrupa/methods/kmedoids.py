@@ -1,0 +1,109 @@
+"""k-medoids: clusters around real rows, under any measure."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from agrupa.context import Cost, current, warn
+from agrupa.kernels.distances.space import pair_work
+from agrupa.kernels.duplicates import count_distinct
+from agrupa.kernels.hierarchy.tree import number_by_appearance
+from agrupa.kernels.jit import Indices
+from agrupa.kernels.partition import medoids
+from agrupa.methods.base import Clustering, Method, Trial, check_distinct, check_row_count
+from agrupa.methods.predictors import Prototypes
+from agrupa.prepare.batch import Batch
+from agrupa.schemas.base import Answer, Array
+from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Extra
+from agrupa.schemas.examples import MIXED_SHOPS
+
+# Below this many rows, restarts are so cheap that the sweep makes five, not two.
+_FEW_ROWS = 500
+
+
+class KMedoidsRequest(ClusteringOptions):
+    n_init: int | None = Field(default=None, ge=1, le=1_000)
+    """Restarts: by default 30 on small tables, down to 1 on large ones. Above 20,000 rows, samples."""
+    include: list[Literal[Extra]] = []
+    """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
+
+
+class KMedoidsFigures(Answer):
+    medoids: Array[int]
+    """The input row at the centre of each cluster."""
+    total_distance: float
+    """From every row to its medoid."""
+
+
+class KMedoidsResponse(KMedoidsFigures, ClusteringResponse):
+    pass
+
+
+def _cost(batch: Batch, k: int, restarts: int) -> Cost:
+    space = batch.space
+    searched = medoids.EXACT_ROWS if medoids.needs_samples(len(batch), k) else len(batch)
+    # A running search holds each row's distance to every medoid; about three passes over the pairs settle it.
+    searching = min(restarts, current().most_threads) * searched * (8 * k + 100)
+    work = 3 * searched**2 * pair_work(space) + 5 * k * k * searched + 3e5 * k
+    memory = searching + 3 * space.rows.nbytes + 120 * len(batch)
+    return Cost(memory, restarts * work, "Lower `k`, or use /kmeans.")
+
+
+class KMedoids(Method[KMedoidsRequest]):
+    """PAM (Kaufman and Rousseeuw 1990), with FasterPAM's swaps."""
+
+    name = "kmedoids"
+    title = "k-medoids"
+    summary = "A k-medoids clustering"
+    description = (
+        "PAM's clusters around real rows, under any measure. "
+        "Above 20,000 rows it works from samples, and says so."
+    )
+    example = {"data": MIXED_SHOPS, "k": 3}
+    request = KMedoidsRequest
+    response = KMedoidsResponse
+    # Its time is quadratic in the rows.
+    sweep_rows = 3_000
+    trial_rows = 600
+
+    def cost(self, batch: Batch, k: int) -> Cost:
+        return _cost(batch, min(k, len(batch)), self.options.n_init or medoids.default_restarts(batch.space))
+
+    def fit(self, batch: Batch, k: int | None) -> Clustering:
+        assert k
+        check_row_count(k, len(batch))
+        check_distinct(batch, k)
+        restarts = self.options.n_init
+        if medoids.needs_samples(len(batch), k):
+            warn(
+                "sampled",
+                f"The table has more than {medoids.EXACT_ROWS:,} rows, so medoids were chosen on "
+                f"{restarts or medoids.SAMPLES} samples of {medoids.SAMPLE_ROWS:,}. Every row was then assigned "
+                "to its nearest medoid.",
+            )
+        found = medoids.find_medoids(batch.space, k, restarts, np.random.default_rng(self.options.seed))
+        numbers = number_by_appearance(found.labels, k)
+        by_cluster = found.medoids[np.argsort(numbers)]
+        figures = KMedoidsFigures(medoids=batch.rows.number(by_cluster), total_distance=found.distances.sum())
+        predictor = Prototypes(batch.points[found.medoids], numbers)
+        return Clustering(k, found.labels, predictor, figures, medoids=by_cluster)
+
+    def trial_cost(self, batch: Batch, k: int) -> Cost:
+        return _cost(batch, k, restarts=1)
+
+    def trial_labels(
+        self, batch: Batch, ks: Sequence[int], rng: np.random.Generator, trial: Trial
+    ) -> list[Indices]:
+        restarts = 1
+        if trial == "sweep":
+            restarts = 5 if len(batch) < _FEW_ROWS else 2
+        most = count_distinct(batch.space.rows, ks[-1])
+        labelings = []
+        for k in ks:
+            if min(k, most) == 1:
+                labelings.append(np.zeros(len(batch), np.int64))
+            else:
+                labelings.append(medoids.find_medoids(batch.space, min(k, most), restarts, rng).labels)
+        return labelings

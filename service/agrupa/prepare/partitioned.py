@@ -1,0 +1,152 @@
+"""A Dataset of Parquet files, which is read anew, batch by batch, in each pass."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from agrupa.context import Cost, hold
+from agrupa.kernels.jit import Indices
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Dataset, Merge, Part, Task
+from agrupa.prepare.measuring import Measuring
+from agrupa.prepare.metric import Metric
+from agrupa.prepare.missing import MissingRows
+from agrupa.prepare.reader import BatchReader, Item
+from agrupa.prepare.steps import Preprocessor, Step
+from agrupa.schemas.table import ReadingOptions
+from agrupa.tables.rows import Rows
+from agrupa.tables.sources.partitions import Source
+from agrupa.tables.sources.runners import Runner
+from agrupa.tables.table import Column, Table
+
+# Five times what a sweep over k looks at, and still only megabytes.
+SAMPLE_ROWS = 50_000
+
+
+def _merged(merge: Merge[Part], outcomes: Iterable[Part | None]) -> Part | None:
+    """None stands for no rows."""
+    whole = None
+    for outcome in outcomes:
+        if outcome is not None:
+            whole = outcome if whole is None else merge(whole, outcome)
+    return whole
+
+
+@dataclass
+class Partitioned(Dataset):
+    """`file_names` gives the files' name for each column that a model spells otherwise."""
+
+    source: Source
+    runner: Runner
+    columns: list[Column]
+    decimal: Any = None
+    file_names: dict[str, str] = field(default_factory=dict)
+    preprocessor: Preprocessor = field(default_factory=Preprocessor)
+    # What stands for the partitions, once their points are kept in memory.
+    kept: Sequence[Item] | None = None
+    _samples: dict[tuple[int, int], Batch] = field(default_factory=dict, init=False)
+
+    @property
+    def metric(self) -> Metric:
+        return self.preprocessor.step(Measuring).metric
+
+    def _with_step(self, step: Step) -> "Partitioned":
+        return replace(self, preprocessor=self.preprocessor.then(step))
+
+    def with_columns(self, change: Callable[[Column], Column]) -> "Partitioned":
+        return replace(self, columns=[change(column) for column in self.columns], preprocessor=Preprocessor())
+
+    def _reader(self, described: bool = False, with_ids: bool = False) -> BatchReader:
+        roles = ("feature", "label", "describe") if described else ("feature", "label")
+        columns = [column for column in self.columns if column.role in roles and column.has_values]
+        names = [self.file_names.get(column.name, column.name) for column in columns]
+        id_column = next((column.name for column in self.columns if with_ids and column.role == "id"), None)
+        options = ReadingOptions(decimal=self.decimal)
+        return BatchReader(self.source.schema, columns, names, options, self.preprocessor, id_column)
+
+    def _reduce(self, reader: BatchReader, task: Task[Part | None], merge: Merge[Part], stage: str) -> Part:
+        items = self.source.partitions if self.kept is None else self.kept
+        outcomes = self.runner.map(lambda item: _merged(merge, reader.visit(item, task)), items, stage)
+        whole: Part | None = _merged(merge, outcomes)
+        assert whole is not None, "a dataset with no rows is refused once its summary is known"
+        return whole
+
+    def reduce(
+        self,
+        task: Task[Part],
+        merge: Merge[Part],
+        stage: str,
+        described: bool = False,
+        with_empty: bool = False,
+    ) -> Part:
+        reader = self._reader(described, with_ids=described)
+        return self._reduce(
+            reader, lambda batch: task(batch) if with_empty or len(batch) else None, merge, stage
+        )
+
+    def map(self, task: Task[Part], stage: str, as_sent: bool = False) -> Iterator[Part]:
+        reader = replace(self._reader(with_ids=True), keeps_sent=as_sent)
+        partitions = self.source.partitions
+        for outcomes in self.runner.map(lambda item: list(reader.visit(item, task)), partitions, stage):
+            yield from outcomes
+
+    def _gather(self, count: int, choose: Callable[[Batch], Indices]) -> Batch:
+        """About `count` rows: in each batch, those at the positions that `choose` gives."""
+        # Only the steps that drop rows bear on which are chosen.
+        dropping = tuple(step for step in self.preprocessor.steps if isinstance(step, MissingRows))
+        reader = replace(self._reader(), preprocessor=Preprocessor(dropping))
+        hold(costs.copies(3, count, len(reader.columns) + 1)._replace(advice="Name fewer `features`."))
+
+        def pick(batch: Batch) -> list[Any]:
+            chosen = choose(batch)
+            return [np.array([batch.rows.number(chosen), *(c.values[chosen] for c in batch.table.columns)])]
+
+        numbers, *values = np.hstack(self._reduce(reader, pick, add, "sample"))
+        columns = [column._replace(values=own) for column, own in zip(reader.columns, values, strict=True)]
+        table = Table.of(columns, Rows(self.source.rows, numbers.astype(np.int64)))
+        return self.preprocessor.apply(Batch.of(table))
+
+    def take(self, positions: Indices) -> Batch:
+        sizes = self.summary.batch_sizes
+        starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+
+        def choose(batch: Batch) -> Indices:
+            start = starts[batch.rows.first]
+            first, last = np.searchsorted(positions, [start, start + len(batch)])
+            return positions[first:last] - start
+
+        return self._gather(len(positions), choose)
+
+    def numbered(self, numbers: Sequence[int], option: str) -> Batch:
+        found = self._gather(
+            len(numbers), lambda batch: np.flatnonzero(np.isin(batch.rows.numbers(), numbers))
+        )
+        return found.take(found.rows.positions(numbers, option))
+
+    def in_memory(self, seed: int, at_least: int = 0) -> Batch:
+        size = max(SAMPLE_ROWS, at_least)
+        if (size, seed) not in self._samples:
+            self._samples[size, seed] = self.sample(size, np.random.default_rng(seed))
+        return self._samples[size, seed]
+
+    def for_many_passes(self) -> "Partitioned":
+        reader = self._reader()
+
+        def points_of(item: Item) -> list[Batch]:
+            return list(reader.visit(item, lambda batch: Batch.of_points(batch.points, batch.metric)))
+
+        size = costs.FLOAT_BYTES * self.count * self.preprocessor.step(Measuring).width
+        resident = replace(self, kept=self.runner.keep(points_of, self.source.partitions, size))
+        resident.summary = self.summary
+        return resident
+
+    def cost_of_outcomes(self, partitions_held: int, bytes_per_row: float) -> Cost:
+        """Holding an outcome for each row of some of the largest partitions."""
+        largest = max(partition.rows for partition in self.source.partitions)
+        rows = min(self.source.rows, partitions_held * largest)
+        return Cost(rows * bytes_per_row, 0, "Write the source in smaller row groups.")

@@ -1,0 +1,87 @@
+"""The steps in their order: settling a plan, fitting them by it, and loading them from a model."""
+
+from agrupa.errors import OptionError, listed
+from agrupa.kernels.jit import Matrix
+from agrupa.prepare.coding import Coding
+from agrupa.prepare.dataset import Dataset, Summary
+from agrupa.prepare.measures import find_measure
+from agrupa.prepare.measuring import Measuring
+from agrupa.prepare.missing import DonorFill, Fill, MissingRows, account_for_rows
+from agrupa.prepare.scaling import Scaling
+from agrupa.prepare.steps import Plan, Preprocessor, Step
+from agrupa.schemas.measure import MeasureOptions
+from agrupa.schemas.model import Model
+from agrupa.tables.rows import Rows
+from agrupa.tables.table import NO_VALUES, Column
+
+STEPS: tuple[type[Step], ...] = (MissingRows, DonorFill, Fill, Scaling, Coding, Measuring)
+
+
+def choose_metric(features: list[Column], options: MeasureOptions, prefers_euclidean: bool = False) -> str:
+    """The measure's name. `auto` is Euclidean for numbers, and for coded categories where that is preferred."""
+    if options.metric != "auto":
+        return options.metric
+    if prefers_euclidean and options.encode:
+        return "euclidean"
+    return "gower" if any(feature.is_categorical for feature in features) else "euclidean"
+
+
+def plan_for(features: list[Column], options: MeasureOptions, metric: str) -> Plan:
+    """The plan that the options ask for under a measure, if they suit it and the features."""
+    for option, owner in (("p", "minkowski"), ("weight_matrix", "weighted_euclidean")):
+        if getattr(options, option) is not None and metric != owner:
+            raise OptionError(f"`{option}` belongs to `metric` {owner}, not to {metric}.", option=option)
+    p = options.p or 2
+    categorical = [feature.name for feature in features if feature.is_categorical]
+    encode = None
+    if categorical and metric != "gower":
+        if find_measure(metric, p).is_numeric and not options.encode:
+            raise OptionError(
+                f"{metric} needs numbers, but {listed(categorical)} holds categories. Use `metric` gower, set "
+                "`encode` to onehot or dummy, or leave it out with `features`.",
+                column=categorical[0],
+                option="encode",
+            )
+        encode = options.encode or "onehot"
+    return Plan(metric, options.missing, options.scale, encode, p, options.weight_matrix)
+
+
+def prepare(dataset: Dataset, plan: Plan) -> Dataset:
+    """The dataset with every step fitted to it and applied."""
+    for kind in STEPS:
+        if step := kind.fit(dataset, plan):
+            dataset = dataset.then(step)
+    return dataset
+
+
+def prepare_like(dataset: Dataset, preprocessor: Preprocessor) -> Dataset:
+    """New rows under the steps that were fitted to others. `account_for_new_rows` gives their warnings."""
+    for step in preprocessor.steps:
+        dataset = dataset.then(step)
+    return dataset
+
+
+def account_for_new_rows(dataset: Dataset, observed: Summary) -> None:
+    """Say which rows were dropped and which gaps filled, given the summary of the cells that were sent."""
+    account_for_rows(observed)
+    dataset.preprocessor.step(Fill).warn_of_gaps(observed, dataset.features)
+
+
+def model_features(model: Model) -> list[Column]:
+    """The columns that a model was fitted on, with no cells."""
+    return [Column(c.name, c.type, "feature", NO_VALUES, c.levels, c.weight) for c in model.columns]
+
+
+def load_preprocessor(model: Model) -> Preprocessor:
+    """The steps that a model stores. Raises if it is damaged."""
+    features = model_features(model)
+    loaded = (kind.load(model, features) for kind in STEPS)
+    return Preprocessor(tuple(step for step in loaded if step))
+
+
+def points_from_original_units(preprocessor: Preprocessor, rows: Matrix) -> Matrix:
+    """Rows with a value for each coded column, such as centroids, as points."""
+    is_numeric = preprocessor.step(Coding).is_numeric
+    coded = rows.copy()
+    coded[:, is_numeric] = preprocessor.step(Scaling).scaled(rows[:, is_numeric])
+    return preprocessor.step(Measuring).points(coded, Rows(len(rows)))

@@ -1,0 +1,87 @@
+"""How the batches of a source are read. A reader travels with each task, so it holds no rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agrupa.context import Cost, hold, scope
+from agrupa.errors import AgrupaError
+from agrupa.kernels.jit import Indices
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Part, Task
+from agrupa.prepare.steps import Preprocessor
+from agrupa.schemas.table import ReadingOptions
+from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables.interpret import interpret_like
+from agrupa.tables.raw import find_empty_rows
+from agrupa.tables.sources.partitions import Partition
+from agrupa.tables.table import Column, Table
+
+# A partition, or its batches where they have been kept in memory.
+Item = Partition | list[Batch]
+
+
+@dataclass(frozen=True)
+class BatchReader:
+    """Reads `columns`, which have no cells, from the files' columns of the same places in `names`."""
+
+    # Of the whole source.
+    schema: Any
+    columns: list[Column]
+    names: list[str]
+    options: ReadingOptions
+    preprocessor: Preprocessor
+    id_column: str | None = None
+    keeps_sent: bool = False
+
+    def _empty_rows(self, arrow: Any, start: int, in_partition: Callable[[], NDArray[np.bool_]]) -> Indices:
+        """Only a row that is empty in the columns that were read calls for a look at the others."""
+        if len(self.schema) == 1:
+            return np.zeros(0, np.int64)
+        candidates = find_empty_rows(from_arrow(arrow).columns)
+        return candidates[in_partition()[start + candidates]] if len(candidates) else candidates
+
+    def _batch(self, arrow: Any, first_row: int, empty_rows: Indices) -> Batch:
+        raw = from_arrow(arrow.select(self.names), first_row, empty_rows)
+        table = interpret_like(raw, self.options, self.columns, self.names, "source")
+        columns = [
+            own._replace(values=read.values) for own, read in zip(self.columns, table.columns, strict=True)
+        ]
+        rows = table.rows
+        if self.id_column:
+            ids = arrow[self.id_column].cast(self.schema.field(self.id_column).type, safe=False)
+            rows = replace(rows, ids=ids.combine_chunks())
+        # Every column was read as a feature, so the numbers are right unless some only describe.
+        if all(column.role == "feature" or column.type != "numeric" for column in columns):
+            table = Table(columns, table.numbers, rows)
+        else:
+            table = Table.of(columns, rows)
+        sent = from_arrow(arrow.cast(self.schema, safe=False)) if self.keeps_sent else None
+        return self.preprocessor.apply(Batch.of(table, sent))
+
+    def _read(self, partition: Partition, task: Task[Part]) -> Iterator[Part]:
+        wanted = self.names if self.id_column is None else [*self.names, self.id_column]
+        empty_in_partition = cache(lambda: partition.empty_rows(self.schema.names))
+        start = 0
+        for arrow in partition.tables(self.schema.names if self.keeps_sent else list(dict.fromkeys(wanted))):
+            try:
+                with scope():
+                    # As Arrow, as numbers column by column, and as a matrix.
+                    hold(Cost(arrow.nbytes + 16 * len(arrow) * len(self.names)))
+                    empty_rows = self._empty_rows(arrow, start, empty_in_partition)
+                    outcome = task(self._batch(arrow, partition.first_row + start, empty_rows))
+            except AgrupaError as error:
+                if error.errors:
+                    error.detail = f"In the file '{partition.name}': {error.detail}"
+                    error.errors = [entry | {"message": error.detail} for entry in error.errors]
+                raise
+            yield outcome
+            start += len(arrow)
+
+    def visit(self, item: Item, task: Task[Part]) -> Iterator[Part]:
+        """The outcome of each batch. A batch's memory is released as soon as its task is done."""
+        return self._read(item, task) if isinstance(item, Partition) else map(task, item)

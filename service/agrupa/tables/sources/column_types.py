@@ -1,0 +1,68 @@
+"""A source's columns: types from its first rows, and levels from all of them."""
+
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agrupa.errors import TooLargeError
+from agrupa.schemas.table import ColumnSpec, ReadingOptions
+from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables.categories import folded
+from agrupa.tables.cells import parse_columns
+from agrupa.tables.column_types import declared, inferred
+from agrupa.tables.sources.partitions import Partition, Source
+from agrupa.tables.sources.runners import Runner
+from agrupa.tables.table import Column
+
+# Enough to tell ids from categories, and quick to read.
+HEAD_ROWS = 10_000
+# Every task carries the levels with it.
+MAX_LEVELS = 10_000
+
+# Each column's distinct values, as an Arrow array, by its name.
+_Distinct = dict[str, Any]
+
+
+def _union(first: _Distinct, second: _Distinct) -> _Distinct:
+    return {
+        name: pc.unique(pa.concat_arrays([first[name], second[name]]))[: MAX_LEVELS + 1] for name in first
+    }
+
+
+def _distinct(schema: Any, partition: Partition) -> _Distinct:
+    tables = (table.cast(schema, safe=False) for table in partition.tables(schema.names))
+    return reduce(_union, ({name: pc.unique(table[name]) for name in schema.names} for table in tables))
+
+
+def _with_levels(column: Column, values: Any, options: ReadingOptions) -> Column:
+    if len(values) > MAX_LEVELS and column.role == "describe":
+        return column._replace(type="text", levels=())
+    if len(values) > MAX_LEVELS:
+        raise TooLargeError(
+            f"Column '{column.name}' has more than {MAX_LEVELS:,} levels, the limit on a `source`.",
+            column=column.name,
+        )
+    (parsed,) = parse_columns(from_arrow(pa.table({column.name: values})), [column.name], options.decimal)
+    spec = next((spec for spec in options.columns or () if folded(spec.name) == folded(column.name)), None)
+    if spec and (spec.type or spec.levels):
+        whole = declared(parsed, spec)
+    elif column.type == "binary":
+        whole = inferred(parsed, False, True)
+    else:
+        whole = declared(parsed, ColumnSpec(name=column.name))
+    return column._replace(type=whole.type, levels=whole.levels)
+
+
+def with_all_levels(
+    columns: list[Column], source: Source, runner: Runner, options: ReadingOptions
+) -> list[Column]:
+    """The columns of a source's first rows, with the levels of all its rows. That takes one pass."""
+    fields = [source.schema.field(column.name) for column in columns if column.is_categorical]
+    if not fields:
+        return columns
+    schema = pa.schema(fields)
+    parts = runner.map(lambda partition: _distinct(schema, partition), source.partitions, "levels")
+    distinct = reduce(_union, parts)
+    return [_with_levels(c, distinct[c.name], options) if c.is_categorical else c for c in columns]

@@ -1,0 +1,51 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.support import blobs
+
+
+def test_anova_agrees_with_scipy(service, rng):
+    rows, labels = blobs(120, 2, 3, spread=0.4)
+    rows, colour = rows.round(1), rng.choice(["red", "green", "blue", "grey"], 120)
+    table = {"a": rows[:, 0], "b": rows[:, 1], "colour": colour, "group": labels}
+    answer = service("anova", data=table, label_column="group", include=["pairwise"])
+    for variable, values in zip(answer["variables"], rows.T, strict=True):
+        groups = [values[labels == group] for group in range(3)]
+        assert (variable["f"], variable["p_value"]) == pytest.approx(tuple(stats.f_oneway(*groups)))
+        assert (variable["welch"]["f"], variable["welch"]["p_value"]) == pytest.approx(
+            tuple(stats.f_oneway(*groups, equal_var=False))
+        )
+        assert (variable["kruskal_wallis"]["h"], variable["kruskal_wallis"]["p_value"]) == pytest.approx(
+            tuple(stats.kruskal(*groups))
+        )
+        tukey = stats.tukey_hsd(*groups)
+        assert variable["pairwise"][1]["p_value"] == pytest.approx(tukey.pvalue[2, 0])
+        assert variable["pairwise"][1]["low"] == pytest.approx(tukey.confidence_interval().low[2, 0])
+    counts, found = stats.contingency.crosstab(labels, colour).count, answer["categorical"][0]
+    assert (found["chi_square"], found["p_value"]) == pytest.approx(
+        stats.chi2_contingency(counts, correction=False)[:2]
+    )
+    assert found["cramers_v"] == pytest.approx(stats.contingency.association(counts))
+
+
+def test_anova_keeps_its_digits(service, rng):
+    labels = np.repeat(np.arange(5), 2001)
+    values = 1e12 + (rng.integers(2, 7, size=len(labels)) + labels % 2) / 10
+    groups = [[Fraction(value) for value in values[labels == group]] for group in range(5)]
+    means = [sum(group) / 2001 for group in groups]
+    between = 2001 * sum((mean - sum(means) / 5) ** 2 for mean in means)
+    within = sum((value - mean) ** 2 for group, mean in zip(groups, means, strict=True) for value in group)
+    for scale in ("none", "zscore"):
+        variable = service("anova", data=values, labels=labels, scale=scale)["variables"][0]
+        assert variable["f"] == pytest.approx(float(between / 4 / (within / 10_000)), rel=1e-11)
+
+
+def test_manova_of_a_perfect_separator_is_undefined(service):
+    answer = service(
+        "anova", data={"a": [1, 2, 4, 3, 5, 9], "b": [0, 0, 0, 1, 1, 1]}, labels=[0, 0, 0, 1, 1, 1]
+    )
+    assert answer["manova"] is None
+    assert any("manova" in warning["message"] for warning in answer["warnings"])
