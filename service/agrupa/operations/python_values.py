@@ -1,0 +1,97 @@
+"""A request made of Python values, and its response as a model."""
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from agrupa.analyses.catalogue import CATALOGUE
+from agrupa.errors import OptionError, TableError, listed, quoted
+from agrupa.job import Job
+from agrupa.operations.handler import answer
+from agrupa.schemas import media
+from agrupa.schemas.table import TableAnswer
+from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables.raw import EXACT_INTEGERS, from_matrix
+
+_CELLS = {int, float, str, bool, type(None)}
+
+
+class _Collected(io.BytesIO):
+    def start(self, headers: dict[str, str]) -> None:
+        pass
+
+
+def _plain(value: Any) -> Any:
+    """Lists, dicts and scalars of Python's own, as JSON would give."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_unset=True)
+    if isinstance(value, Mapping):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(value) if _CELLS.issuperset(map(type, value)) else [_plain(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist()) if value.dtype == object else value.tolist()
+    if hasattr(value, "__array__"):
+        # A column of a data frame. Arrow knows each library's mark for a missing cell.
+        return pa.array(value).to_pylist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _is_numeric_array(value: Any) -> bool:
+    if type(value) is not np.ndarray or value.ndim not in (1, 2) or not value.size:
+        return False
+    # Large integers may be ids, whose digits a float would lose.
+    return value.dtype.kind == "f" or (value.dtype.kind in "iu" and np.abs(value).max() < EXACT_INTEGERS)
+
+
+def _floats(array: Any) -> Any:
+    """As the kernels take it: the array itself, where it already is so. They never write to it."""
+    return np.require(array, np.float64, ["C", "A", "W"])
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(value, "__arrow_c_stream__") and len(getattr(value, "shape", (0, 0))) == 2
+
+
+def _table(value: Any, option: str) -> Any:
+    """A table in a form that the readers take."""
+    if _is_numeric_array(value):
+        return from_matrix(_floats(value).reshape(len(value), -1))
+    if not _is_frame(value):
+        return _plain(value)
+    try:
+        return from_arrow(pa.table(value))
+    except (pa.ArrowException, ValueError) as error:
+        raise TableError(f"The data frame cannot be read: {error}", option=option) from None
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    given = {}
+    for name, value in options.items():
+        if name in ("data", "against"):
+            given[name] = _table(value, name)
+        elif name in ("distances", "linkage_matrix") and (_is_frame(value) or _is_numeric_array(value)):
+            given[name] = _floats(value)
+        else:
+            given[name] = _plain(value)
+    return given
+
+
+def respond(name: str, table: Any, options: dict[str, Any]) -> TableAnswer:
+    """An endpoint's response. It is read back from the JSON, so it is exactly what a caller over HTTP gets."""
+    if name not in CATALOGUE:
+        raise OptionError(f"There is no endpoint {quoted(name)}. Use one of {listed(list(CATALOGUE), 20)}.")
+    if table is not None and "data" in options:
+        raise OptionError("`data` is given twice.", option="data")
+    sink = _Collected()
+    if isinstance(table, str | os.PathLike):
+        answer(Job(name, media.UNLABELLED), Path(table).read_bytes, sink, _given(options))
+    else:
+        answer(Job(name), lambda: b"{}", sink, _given({"data": table} | options))
+    return CATALOGUE[name].response.model_validate_json(sink.getvalue())
