@@ -32,3 +32,10 @@ def test_commands_print_what_the_page_shows(server, tmp_path, page):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text("utf-8"))
     assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+
+
+def test_the_python_example_runs():
+    (example,) = re.findall(r"```python\n([^`]*)```", (ROOT / "docs/without-a-server.md").read_text("utf-8"))
+    names = {}
+    exec(example, names)
+    assert names["result"].k == 2
