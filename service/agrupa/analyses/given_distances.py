@@ -1,7 +1,5 @@
 """From a request with precomputed distances to a Dataset."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from agrupa.analyses.request import Request
@@ -59,7 +57,7 @@ def read_distances(request: Request[MeasureOptions]) -> Dataset:
     hold(costs.copies(1, given.size, 1))
     metric = Metric.precomputed(checked_distances(given, rows))
     points = np.arange(len(rows), dtype=float).reshape(-1, 1)
-    batch = replace(Batch.of_points(points, metric, rows), sent=raw if options.includes("table") else None)
+    batch = Batch.of_points(points, metric, rows).but(sent=raw if options.includes("table") else None)
     rows.omissions().warn()
     request.release_body()
     return InMemory(batch)

@@ -1,6 +1,5 @@
 """From a request to a Dataset: a table in memory, or a source in batches."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -110,7 +109,7 @@ def with_given_labels(request: Request[Any], dataset: Dataset) -> tuple[Dataset,
     if not batch.metric.is_precomputed:
         return InMemory(batch.with_table(table)), given
     points = batch.points[~is_unlabelled]
-    dataset = InMemory(replace(batch, table=table, coded=points, points=points))
+    dataset = InMemory(batch.but(table=table, coded=points, points=points))
     account_for_rows(dataset.summary)
     return dataset, given
 

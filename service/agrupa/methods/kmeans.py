@@ -151,7 +151,7 @@ class KMeans(Method[KMeansRequest]):
 
     def _given_centres(self, dataset: Dataset) -> Matrix:
         if self.options.init_rows:
-            return dataset.numbered(self.options.init_rows, "init_rows").points
+            return dataset.points_of(self.options.init_rows, "init_rows")
         width = len(dataset.metric.weights)
         rows = [row if isinstance(row, list) else [row] for row in self.options.given_start or ()]
         if {len(row) for row in rows} != {width}:

@@ -1,7 +1,8 @@
 """A Batch: some rows in memory, in each form that preparing them has given."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,13 +68,20 @@ class Batch:
         """The rows for means and sums of squares: the points if the metric is Euclidean, else the coded rows."""
         return self.points if self.metric.is_euclidean else self.coded
 
+    def but(self, **changes: Any) -> "Batch":
+        """A copy with some fields changed. `dataclasses.replace` would add a twentieth to a small request."""
+        changed = object.__new__(Batch)
+        vars(changed).update(vars(self), **changes)
+        vars(changed).pop("space", None)
+        return changed
+
     def with_table(self, table: Table) -> "Batch":
         """With other cells or rows, before any scaling."""
-        return replace(self, table=table, coded=table.numbers, points=table.numbers)
+        return self.but(table=table, coded=table.numbers, points=table.numbers)
 
     def with_coded(self, coded: Matrix) -> "Batch":
         """With other coded rows, before the metric is applied."""
-        return self if coded is self.coded else replace(self, coded=coded, points=coded)
+        return self if coded is self.coded else self.but(coded=coded, points=coded)
 
     @cached_property
     def space(self) -> Space:
@@ -94,8 +102,7 @@ class Batch:
         """Some of the rows, in every form."""
         hold(costs.copies(2, len(positions), len(self.table.columns) + self.coded.shape[1]))
         coded = self.coded.take(positions, axis=0)
-        return replace(
-            self,
+        return self.but(
             table=self.table.take(positions),
             coded=coded,
             points=coded if self.points is self.coded else self.points.take(positions, axis=0),

@@ -1,6 +1,6 @@
 """Coding categories: from a table's features to one matrix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -93,7 +93,7 @@ class Coding(Step):
             batch = batch.with_coded(self.coded(batch.table, batch.coded))
         if batch.stand_ins is None:
             return batch
-        return replace(batch, stand_ins=np.repeat(batch.stand_ins, self.widths, axis=1))
+        return batch.but(stand_ins=np.repeat(batch.stand_ins, self.widths, axis=1))
 
     def save(self) -> Saved:
         return Saved({"encode": self.encode})

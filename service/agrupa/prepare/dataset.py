@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from agrupa.kernels.jit import Indices
+from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.statistics.moments import Moments, combine
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.metric import Metric
@@ -100,9 +100,11 @@ class Dataset(ABC):
     # All the rows, if they are in memory.
     whole: Batch | None = None
 
-    @cached_property
+    @property
     def features(self) -> list[Column]:
         """The columns that are analysed."""
+        if self.whole is not None:
+            return self.whole.table.features
         return [column for column in self.columns if column.role == "feature"]
 
     @cached_property
@@ -162,8 +164,8 @@ class Dataset(ABC):
         """The rows at these rising positions, in memory."""
 
     @abstractmethod
-    def numbered(self, numbers: Sequence[int], option: str) -> Batch:
-        """The rows that an option names, in its order."""
+    def points_of(self, numbers: Sequence[int], option: str) -> Matrix:
+        """The points of the rows that an option names, in its order."""
 
     @abstractmethod
     def in_memory(self, seed: int, at_least: int = 0) -> Batch:
@@ -190,11 +192,11 @@ class InMemory(Dataset):
 
     def _with_step(self, step: Step) -> "InMemory":
         batch = step.apply(self.whole) if len(self.whole) else self.whole
-        return InMemory(replace(batch, preprocessor=self.preprocessor.then(step)))
+        return InMemory(batch.but(preprocessor=self.preprocessor.then(step)))
 
     def with_columns(self, change: Callable[[Column], Column]) -> "InMemory":
         table = Table.of([change(column) for column in self.columns], self.whole.rows)
-        return InMemory(replace(Batch.of(table, self.whole.sent), unfilled=self.whole.unfilled))
+        return InMemory(Batch.of(table, self.whole.sent).but(unfilled=self.whole.unfilled))
 
     def reduce(
         self,
@@ -212,8 +214,8 @@ class InMemory(Dataset):
     def take(self, positions: Indices) -> Batch:
         return self.whole if len(positions) == self.count else self.whole.take(positions)
 
-    def numbered(self, numbers: Sequence[int], option: str) -> Batch:
-        return self.whole.take(self.whole.rows.positions(numbers, option))
+    def points_of(self, numbers: Sequence[int], option: str) -> Matrix:
+        return self.whole.points[self.whole.rows.positions(numbers, option)]
 
     def in_memory(self, seed: int, at_least: int = 0) -> Batch:
         return self.whole

@@ -1,6 +1,6 @@
 """The last step: from coded rows to the points that a measure's kernel takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -154,7 +154,7 @@ class Measuring(Step):
             hold(costs.copies(1, *batch.coded.shape))
             with reserve(costs.copies(3 if self.mixes_columns else 1, *batch.coded.shape)):
                 points = self.points(batch.coded, batch.rows)
-        return replace(batch, points=points, metric=metric)
+        return batch.but(points=points, metric=metric)
 
     def save(self) -> Saved:
         metric = self.metric

@@ -1,6 +1,6 @@
 """Missing cells: refusing them, dropping their rows, or filling them in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -112,7 +112,7 @@ def account_for_rows(summary: Summary) -> None:
 def _filled(batch: Batch, table: Table, as_stand_ins: bool) -> Batch:
     """The batch with a filled table in place of its own."""
     stand_ins = _gaps(batch.observed.features).T if as_stand_ins else None
-    return replace(batch.with_table(table), unfilled=batch.observed, stand_ins=stand_ins)
+    return batch.with_table(table).but(unfilled=batch.observed, stand_ins=stand_ins)
 
 
 def filled_from_donors(table: Table) -> Table:

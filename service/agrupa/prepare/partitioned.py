@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from agrupa.context import Cost, hold
-from agrupa.kernels.jit import Indices
+from agrupa.kernels.jit import Indices, Matrix
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset, Merge, Part, Task
@@ -122,11 +122,11 @@ class Partitioned(Dataset):
 
         return self._gather(len(positions), choose)
 
-    def numbered(self, numbers: Sequence[int], option: str) -> Batch:
+    def points_of(self, numbers: Sequence[int], option: str) -> Matrix:
         found = self._gather(
             len(numbers), lambda batch: np.flatnonzero(np.isin(batch.rows.numbers(), numbers))
         )
-        return found.take(found.rows.positions(numbers, option))
+        return found.points[found.rows.positions(numbers, option)]
 
     def in_memory(self, seed: int, at_least: int = 0) -> Batch:
         size = max(SAMPLE_ROWS, at_least)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from agrupa.prepare.measures import Measure, find_measure
@@ -96,7 +96,7 @@ class Preprocessor:
         for step in self.steps:
             if len(batch):
                 batch = step.apply(batch)
-        return replace(batch, preprocessor=self)
+        return batch.but(preprocessor=self)
 
     def save(self, columns: list[Column]) -> dict[str, Any]:
         """The model's fields that describe the table and its preparation."""

@@ -29,9 +29,6 @@ class _Unchecked(ModelMetaclass):
     def __call__(cls, /, **fields: Any) -> Any:
         answer: Any = object.__new__(cls)  # type: ignore[arg-type]
         object.__setattr__(answer, "__dict__", fields)
-        object.__setattr__(answer, "__pydantic_fields_set__", set(fields))
-        object.__setattr__(answer, "__pydantic_extra__", None)
-        object.__setattr__(answer, "__pydantic_private__", None)
         return answer
 
 
@@ -44,7 +41,12 @@ class Answer(BaseModel, metaclass=_Unchecked):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            field = type(self).model_fields.get(name)
+            # Pydantic's own attributes are made only if it asks for them.
+            if name == "__pydantic_fields_set__":
+                return set(vars(self))
+            if name in ("__pydantic_extra__", "__pydantic_private__"):
+                return None
+            field = type(self).__pydantic_fields__.get(name)
             return super().__getattr__(name) if field is None or field.is_required() else field.default
 
     @classmethod
@@ -66,7 +68,7 @@ class Answer(BaseModel, metaclass=_Unchecked):
 
     def sparse(self, *asked_for: str) -> Self:
         """A copy that leaves out the optional fields that are None, but for those that were asked for."""
-        declared = type(self).model_fields
+        declared = type(self).__pydantic_fields__
         fields = {
             name: value
             for name, value in vars(self).items()

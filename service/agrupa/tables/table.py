@@ -41,9 +41,13 @@ class Column(NamedTuple):
         """False for ids, free text and dates, which are only listed."""
         return self.type not in ("text", "date")
 
+    def with_values(self, values: Vector) -> "Column":
+        """The column with other cells. On a wide table, `_replace` would take as long as copying them."""
+        return Column(self.name, self.type, self.role, values, self.levels, self.weight)
+
     def header(self) -> "Column":
         """The column with no cells."""
-        return self._replace(values=NO_VALUES)
+        return self.with_values(NO_VALUES)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Table:
         numbers = stack([columns[place].values for place in places], len(rows))
         columns = list(columns)
         for place, values in zip(places, numbers.T, strict=True):
-            columns[place] = columns[place]._replace(values=values)
+            columns[place] = columns[place].with_values(values)
         return cls(columns, numbers, rows)
 
     @classmethod
@@ -91,7 +95,7 @@ class Table:
         return group_moments(self.numbers).group(0)
 
     def _subset(self, positions: Indices, rows: Rows) -> "Table":
-        return Table.of([column._replace(values=column.values[positions]) for column in self.columns], rows)
+        return Table.of([column.with_values(column.values[positions]) for column in self.columns], rows)
 
     def take(self, positions: Indices) -> "Table":
         """Only these rows, as for a sample."""

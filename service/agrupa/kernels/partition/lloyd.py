@@ -29,6 +29,7 @@ from agrupa.parallel import parallel_map, progress
 _SCAN_ROWS = 1024
 # The list also carries over less than one vector of rows from the scan before.
 _MAX_DUE = _SCAN_ROWS + LANES
+_TWO_VECTORS = 2 * LANES
 # Guesses that decide only whether threads are used: the nanoseconds to check one row's slack, and how many
 # rows are due for each label that changed in the last iteration.
 _SCAN_WORK = 0.7
@@ -78,18 +79,19 @@ def _relabel(run: Run, block: int, row: int, label: int) -> None:
 
 
 @inline
-def _assign_rows(run: Run, block: int, chosen: Indices) -> int:
-    """Give up to LANES rows their nearest centre and a new slack. Returns how many labels changed."""
-    gaps = scratch(LANES)
-    labels = scratch(LANES)
-    first, second, nearest = two_nearest(run.rows, chosen, run.centres, run.panels[block : block + 1])
-    store(gaps, 0, root(second) * splat(BOUND_MARGIN) - root(first))
-    store(labels, 0, nearest)
+def _assign_rows(run: Run, block: int, chosen: Indices, panel: Cube, found: Vector) -> int:
+    """Give up to LANES rows their nearest centre and a new slack. Returns how many labels changed.
+
+    `found` is room for a vector of gaps and then one of labels.
+    """
+    first, second, nearest = two_nearest(run.rows, chosen, run.centres, panel)
+    store(found, 0, root(second) * splat(BOUND_MARGIN) - root(first))
+    store(found, LANES, nearest)
     changes = 0
     for lane in range(len(chosen)):
         row = chosen[lane]
-        label = int(labels[lane])
-        run.slack[row] = gaps[lane] + run.drift[label + 1] * BOUND_MARGIN
+        label = int(found[LANES + lane])
+        run.slack[row] = found[lane] + run.drift[label + 1] * BOUND_MARGIN
         if run.labels[row] != label:
             _relabel(run, block, row, label)
             changes += 1
@@ -100,6 +102,8 @@ def _assign_rows(run: Run, block: int, chosen: Indices) -> int:
 def _assign_block(run: Run, block: int) -> None:
     """The assignment step for one block: list the rows whose slack is used up, and assign those."""
     due = scratch_indices(_MAX_DUE)
+    found = scratch(_TWO_VECTORS)
+    panel = run.panels[block : block + 1]
     stop = min((block + 1) * run.block_size, len(run.labels))
     count = 0
     changes = 0
@@ -108,12 +112,12 @@ def _assign_block(run: Run, block: int) -> None:
         # Unsigned indices spare Numba's check for negative ones.
         for row in range(np.uint64(top), np.uint64(min(top + _SCAN_ROWS, stop))):
             due[np.uint64(count)] = row
-            count += 1 if run.slack[row] <= run.drift[np.uint64(run.labels[row] + 1)] else 0
+            count += int(run.slack[row] <= run.drift[np.uint64(run.labels[row] + 1)])
         # Rows that do not fill a vector wait for the next scan, if there is one.
         is_last_scan = top + _SCAN_ROWS >= stop
         ready = count if is_last_scan else count // LANES * LANES
         for start in range(0, ready, LANES):
-            changes += _assign_rows(run, block, due[start : min(start + LANES, ready)])
+            changes += _assign_rows(run, block, due[start : min(start + LANES, ready)], panel, found)
         for i in range(ready, count):
             due[i - ready] = due[i]
         count -= ready
