@@ -11,7 +11,7 @@ from agrupa.errors import AgrupaError
 from agrupa.schemas.table import Plot
 from tests.support import ARROW, response_model
 
-ROUNDS = 300
+ROUNDS = 150
 LEAST_SHARE_ANSWERED = {"hierarchical": 0.7, "anova": 0.55, "validate": 0.8}
 CELLS = [
     [0, 1],

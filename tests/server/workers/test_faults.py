@@ -18,13 +18,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from agrupa.kernels.simd import LANES
 from agrupa.schemas.media import PARQUET, XLSX
 from tests.support import ARROW, Server, arrow_bytes, get, wait_until
 
 RNG = np.random.default_rng(0)
 # Minutes of work in little memory, in parts that are short on any CPU.
-ENDLESS = ("/distances?neighbors=1&metric=canberra", arrow_bytes(RNG.random((300_000, 3))))
-LONG = ("/distances?neighbors=1", arrow_bytes(RNG.random((70_000, 12))))
+ENDLESS = ("/distances?neighbors=1&metric=minkowski&p=2.5&features=x0", arrow_bytes(RNG.random((100_000, 6))))
+# A second or two, with AVX-512 or without.
+LONG_ROWS = 70_000 if LANES == 16 else 40_000
+LONG = ("/distances?neighbors=1", arrow_bytes(RNG.random((LONG_ROWS, 12))))
 SMALL = ("/kmeans?k=2", arrow_bytes({"x": [0, 1, 9]}))
 
 
@@ -102,7 +105,7 @@ def test_a_queued_job_runs_when_room_comes_free(tight):
         with running(tight, *ENDLESS):
             waiting = threads.submit(post, tight, *LONG)
             wait_until(lambda: tight.metric("queue_length") == 1)
-        assert waiting.result().json()["n"] == 70_000
+        assert waiting.result().json()["n"] == LONG_ROWS
 
 
 def test_a_deadline_gives_504_and_frees_the_cpu(tight):
@@ -215,7 +218,7 @@ def test_progress_events_then_the_result_or_an_error(tight):
     *progress, (name, result) = events(post(tight, *LONG, Accept="text/event-stream"))
     fractions = [data["fraction"] for _, data in progress if data["stage"] == "neighbors"]
     assert len(set(fractions)) > 1
-    assert (fractions, name, result["n"]) == (sorted(fractions), "result", 70_000)
+    assert (fractions, name, result["n"]) == (sorted(fractions), "result", LONG_ROWS)
     name, problem = events(post(tight, ENDLESS[0] + "&timeout=0.7", ENDLESS[1], Accept="text/event-stream"))[
         -1
     ]
@@ -231,7 +234,7 @@ def test_sigterm_drains_and_leaves_nothing():
         workers = server.workers
         for process in (server.process, *workers):
             process.send_signal(signal.SIGTERM)
-        assert json.load(connection.getresponse())["n"] == 70_000
+        assert json.load(connection.getresponse())["n"] == LONG_ROWS
         server.process.wait(10)
         assert all(map(has_ended, workers))
 
