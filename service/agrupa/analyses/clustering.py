@@ -22,6 +22,7 @@ from agrupa.evaluate.quality import quality, wanted_figures
 from agrupa.evaluate.selection import DEFAULT_RANGE, MAX_SWEEP, checked_range, choose_k, sweep_entries
 from agrupa.evaluate.stability import stability
 from agrupa.methods.base import NOISE, Clustering, Method
+from agrupa.methods.registry import METHODS
 from agrupa.prepare import costs
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.measures import find_measure
@@ -52,9 +53,19 @@ def check_request(kind: type[Method[Any]], options: ClusteringOptions, has_dista
     kind.requested_k(options)
 
 
+def check_weights(kind: type[Method[Any]], request: Request[ClusteringOptions]) -> None:
+    """Refuse row weights that the method would ignore."""
+    option = "weights" if request.has("weights") else "weight_column"
+    if (request.has("weights") or request.options.weight_column is not None) and not kind.takes_weights:
+        able = ", ".join(f"/{name}" for name, method in METHODS.items() if method.takes_weights)
+        raise OptionError(
+            f"{kind.title} cannot take row weights. Leave out `{option}`, or use {able}.", option=option
+        )
+
+
 def check_metric(kind: type[Method[Any]], options: ClusteringOptions, metric: str, p: float | None) -> None:
     """Refuse a measure that the method cannot use."""
-    if kind.needs_euclidean(options) and not find_measure(metric, p or 2).is_euclidean:
+    if not kind.takes_metric(options, metric, find_measure(metric, p or 2)):
         raise kind.not_euclidean(options, metric)
 
 
@@ -142,6 +153,7 @@ class Fitted:
             labels=labels,
             k=clustering.k,
             sizes=groups.sizes if groups else [],
+            weighted_sizes=groups.weighted_sizes if groups else None,
             noise=noise,
             certainty=certainty,
             selection=self.selection,
@@ -204,6 +216,7 @@ def cluster_with(kind: type[Method[Any]], request: Request[ClusteringOptions]) -
     """A method's own endpoint."""
     options = request.options
     check_request(kind, options, request.has("distances"))
+    check_weights(kind, request)
     if request.has("distances"):
         dataset = read_distances(request)
     else:

@@ -11,6 +11,7 @@ from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset, InMemory
 from agrupa.prepare.metric import Metric
 from agrupa.prepare.precomputed import checked_distances, rows_covered
+from agrupa.prepare.weights import with_weights
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.tables import interpret
 from agrupa.tables.raw import RawTable
@@ -48,7 +49,7 @@ def _given_matrix(request: Request[MeasureOptions]) -> tuple[Matrix, Rows, RawTa
 def read_distances(request: Request[MeasureOptions]) -> Dataset:
     """Precomputed distances, as a dataset that needs no preparing."""
     options = request.options
-    for name in ("metric", "scale", "encode", "p", "weight_matrix", "features"):
+    for name in ("metric", "scale", "encode", "p", "weight_matrix", "features", "transform", "weight_column"):
         if getattr(options, name) not in (type(options).model_fields[name].default, "none"):
             raise OptionError(f"`{name}` applies to `data`, not to precomputed `distances`.", option=name)
     given, rows, raw = _given_matrix(request)
@@ -58,6 +59,11 @@ def read_distances(request: Request[MeasureOptions]) -> Dataset:
     metric = Metric.precomputed(checked_distances(given, rows))
     points = np.arange(len(rows), dtype=float).reshape(-1, 1)
     batch = Batch.of_points(points, metric, rows).but(sent=raw if options.includes("table") else None)
+    if (cells := request.cells("weights")) is not None:
+        weights = interpret.given_numbers(cells, rows.sent, "weights")[rows.numbers()]
+        if np.isnan(weights).any():
+            raise OptionError("With `distances`, `weights` may have no null.", option="weights")
+        batch = batch.but(table=with_weights(batch.table, weights))
     rows.omissions().warn()
     request.release_body()
     return InMemory(batch)

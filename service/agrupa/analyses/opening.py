@@ -14,10 +14,11 @@ from agrupa.prepare.missing import account_for_rows, without_rows
 from agrupa.prepare.partitioned import Partitioned
 from agrupa.prepare.pipeline import choose_metric, plan_for, prepare
 from agrupa.prepare.scaling import warn_of_spread
+from agrupa.prepare.weights import with_weights
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.schemas.table import ReadingOptions, TableOptions
 from agrupa.tables import interpret
-from agrupa.tables.raw import RawTable
+from agrupa.tables.raw import Cells, RawTable
 from agrupa.tables.sources import column_types
 from agrupa.tables.table import Column, Table
 
@@ -48,6 +49,14 @@ def _in_memory(request: Request[Any], raw: RawTable, table: Table) -> InMemory:
     return InMemory(Batch.of(table, sent))
 
 
+def _with_given_weights(table: Table, cells: Cells) -> Table:
+    if any(column.role == "weight" for column in table.columns):
+        raise OptionError("Give `weights` or `weight_column`, not both.", option="weights")
+    return with_weights(
+        table, interpret.given_numbers(cells, table.rows.sent, "weights")[table.rows.numbers()]
+    )
+
+
 def read_dataset(request: Request[TableOptions], label_column: str | None = None) -> Dataset:
     """The request's table, typed but not prepared."""
     options = request.options
@@ -62,6 +71,8 @@ def read_dataset(request: Request[TableOptions], label_column: str | None = None
         )
     raw = read_raw(request)
     table = interpret.interpret(raw, options, options.features, request.cells("ids"), label_column)
+    if (cells := request.cells("weights")) is not None:
+        table = _with_given_weights(table, cells)
     dataset = _in_memory(request, raw, table)
     request.release_body()
     return dataset

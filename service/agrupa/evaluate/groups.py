@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from agrupa.context import Cost, hold, scope
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.stacking import stack
 from agrupa.kernels.statistics.moments import Moments, group_moments
 from agrupa.methods.base import NOISE, Clustering
@@ -97,6 +98,16 @@ class Groups:
     def k(self) -> int:
         """The number of groups."""
         return len(self.names)
+
+    @cached_property
+    def weighted_sizes(self) -> Vector | None:
+        """Each group's total weight, if the rows have weights."""
+        if self.dataset.weighing is None:
+            return None
+        k = self.k
+        return self.reduce(
+            lambda batch, labels: np.bincount(labels, batch.weights, k).astype(float), add, "weights"
+        )
 
     def in_memory(self) -> tuple[Batch, Indices]:
         """All rows and their labels, for a dataset that is in memory."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agrupa.kernels.jit import Indices, Matrix, kernel
+from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
 from agrupa.kernels.statistics.moments import Moments
 from agrupa.parallel import parallel_map, spans
 
@@ -48,7 +48,7 @@ def stack_roots(roots: list[Matrix]) -> Matrix:
     return triangular_root(np.vstack(roots))
 
 
-def within_root(rows: Matrix, labels: Indices, moments: Moments) -> Matrix:
+def within_root(rows: Matrix, labels: Indices, moments: Moments, weights: Vector | None = None) -> Matrix:
     """R (at most p, p) with RᵀR the sums of squares and products within groups, whose `moments` are (k, p).
 
     QR keeps near-collinear columns apart.
@@ -59,6 +59,8 @@ def within_root(rows: Matrix, labels: Indices, moments: Moments) -> Matrix:
         block = slice(*span)
         centred = rows[block] - moments.anchor.take(labels[block], axis=0)
         centred -= moments.offset.take(labels[block], axis=0)
+        if weights is not None:
+            centred *= np.sqrt(weights[block, None])
         return triangular_root(centred)
 
     block_rows = max(_QR_ROWS_PER_COLUMN * width, _QR_BLOCK_CELLS // width)

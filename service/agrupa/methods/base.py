@@ -13,8 +13,10 @@ from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.methods.predictors import Predictor, Prototypes
+from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset
+from agrupa.prepare.measures import Measure
 from agrupa.prepare.metric import Metric
 from agrupa.schemas.base import Answer
 from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse
@@ -62,6 +64,8 @@ class Method(ABC, Generic[Own]):
     predictor: ClassVar[type[Predictor]] = Prototypes
     # Whether it may leave rows in no cluster.
     finds_noise: ClassVar[bool] = False
+    # Whether its fits heed `Batch.weights`. If not, it refuses them.
+    takes_weights: ClassVar[bool] = False
     # Whether it refuses precomputed distances, and whether it has `fit_in_batches`.
     needs_table: ClassVar[bool] = False
     reads_in_batches: ClassVar[bool] = False
@@ -86,8 +90,13 @@ class Method(ABC, Generic[Own]):
         return False
 
     @classmethod
+    def takes_metric(cls, options: Own, name: str, measure: Measure) -> bool:
+        """Whether it can work under a measure."""
+        return measure.is_euclidean or not cls.needs_euclidean(options)
+
+    @classmethod
     def not_euclidean(cls, options: Own, metric: str) -> OptionError:
-        """The refusal of any other measure, where it `needs_euclidean`."""
+        """The refusal of a measure that it does not take."""
         way = "For categories, set `encode` to onehot, or use" if metric == "gower" else "Use"
         return OptionError(
             f"{cls.title} needs a Euclidean measure on numbers, and {metric} is not one. {way} /kmedoids, which "
@@ -157,3 +166,15 @@ def check_distinct(batch: Batch, k: int) -> None:
     distinct = distinct_rows(batch, k)
     if distinct < k:
         raise OptionError(f"`k` is {k:,}, but the table has only {distinct:,} distinct rows.", option="k")
+
+
+def check_weighted_rows(batch: Batch, k: int) -> None:
+    """Refuse more clusters than different points with a weight above 0."""
+    if batch.weights is None or batch.weights.all():
+        return
+    with reserve(costs.copies(2, *batch.points.shape)):
+        distinct = distinct_rows(Batch.of_points(batch.points[batch.weights > 0], batch.metric), k)
+    if distinct < k:
+        raise OptionError(
+            f"`k` is {k:,}, but only {distinct:,} distinct rows have a weight above 0.", option="k"
+        )

@@ -99,8 +99,11 @@ class Prototypes(Predictor):
 
     @classmethod
     def load(cls, model: Model, width: int) -> Self:
+        require(model.prototypes and model.labels, "it has no `prototypes` or `labels`")
         points = stored_array(model.prototypes, "prototypes")
         require(points.shape[1] == width, "`prototypes` do not fit")
         require(model.metric == "gower" or not np.isnan(points).any(), "`prototypes` have gaps")
-        require(sorted(model.labels) == list(range(len(points))), "`labels` do not number the prototypes")
+        require(
+            sorted(model.labels or ()) == list(range(len(points))), "`labels` do not number the prototypes"
+        )
         return cls(points, np.array(model.labels))

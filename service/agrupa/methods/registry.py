@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from agrupa.methods import hierarchical, kmeans, kmedoids
+from agrupa.methods import density, hierarchical, kmeans, kmedoids, mixture
 from agrupa.methods.base import Method
 
 _REGISTERED: list[type[Method[Any]]] = [
     kmeans.KMeans,
     kmedoids.KMedoids,
     hierarchical.Hierarchical,
+    mixture.Mixture,
+    density.Density,
 ]
-METHODS = {method.name: method for method in _REGISTERED}
+METHODS = {method.name: method for method in _REGISTERED if method}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from agrupa.context import hold, reserve
 from agrupa.kernels.distances.space import Space, subspace
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.simd import LANES
 from agrupa.prepare import costs
 from agrupa.prepare.metric import EUCLIDEAN, Metric
@@ -57,6 +57,11 @@ class Batch:
     def rows(self) -> Rows:
         """Where the rows stood in the table that was sent."""
         return self.table.rows
+
+    @property
+    def weights(self) -> Vector | None:
+        """Each row's weight, 0 or more, if the caller gave any."""
+        return self.table.rows.weights
 
     @property
     def observed(self) -> Table:

@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from agrupa.errors import TableError
 from agrupa.kernels.jit import Indices, Matrix
-from agrupa.kernels.statistics.moments import Moments, combine
+from agrupa.kernels.statistics.moments import Moments, combine, group_moments
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.metric import Metric
 from agrupa.prepare.steps import Preprocessor, Step
+from agrupa.prepare.weights import Weighing
 from agrupa.tables.rows import Omissions
 from agrupa.tables.table import Column, Table
 
@@ -117,11 +119,35 @@ class Dataset(ABC):
         """The number of rows that are kept."""
         return self.summary.count if self.whole is None else len(self.whole)
 
+    @cached_property
+    def weighing(self) -> Weighing | None:
+        """What the row weights add up to, if there are any. They are known once the first step is applied."""
+        in_column = any(column.role == "weight" for column in self.columns)
+        if not (in_column if self.whole is None else self.whole.weights is not None):
+            return None
+        weighing = self.reduce(
+            lambda batch: Weighing.of(np.asarray(batch.weights)), Weighing.merge, "weights"
+        )
+        if not weighing.count:
+            raise TableError(
+                "Every row has a weight of 0.", option="weight_column" if in_column else "weights"
+            )
+        return weighing
+
+    def moments_of(self, values: Callable[[Batch], Matrix]) -> Moments:
+        """1 × columns: those of some numbers of each row, with rows repeated by their weights. That takes one pass."""
+        moments = self.reduce(
+            lambda batch: group_moments(values(batch), weights=batch.weights), merge_moments, "means"
+        )
+        return moments.times(self.weighing.to_repeats) if self.weighing else moments
+
     def then(self, step: Step) -> "Dataset":
         """With one more step applied."""
         following = self._with_step(step)
         if not step.changes_cells and "summary" in vars(self):
             following.summary = self.summary
+        if self.preprocessor.steps and "weighing" in vars(self):
+            following.weighing = self.weighing
         return following
 
     def sample(self, most: int, rng: np.random.Generator) -> Batch:

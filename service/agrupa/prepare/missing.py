@@ -18,6 +18,7 @@ from agrupa.prepare.measures import MEASURES
 from agrupa.prepare.metric import Metric
 from agrupa.prepare.scaling import Scaling
 from agrupa.prepare.steps import Plan, Saved, Step
+from agrupa.prepare.weights import with_weights
 from agrupa.schemas.model import Model
 from agrupa.tables.table import Column, Table
 
@@ -69,11 +70,27 @@ class MissingRows(Step):
     def apply(self, batch: Batch) -> Batch:
         table = batch.table
         for column in table.columns:
+            if column.role == "weight":
+                table = with_weights(table, column.values, column.name)
+        for column in table.columns:
             if column.role == "label":
                 table = without_rows(table, np.isnan(column.values), "for a missing label")
+        if table.rows.weights is not None:
+            table = self._with_known_weights(table, np.isnan(table.rows.weights))
         if with_gaps := features_with_gaps(table):
             table = self._without_gaps(table, with_gaps)
         return batch if table is batch.table else batch.with_table(table)
+
+    def _with_known_weights(self, table: Table, is_missing: NDArray[np.bool_]) -> Table:
+        if is_missing.any() and self.policy != "drop":
+            position = int(is_missing.argmax())
+            raise TableError(
+                f"The weight of {table.rows.describe(position)} is missing. Give it one, or set `missing` to drop.",
+                code="missing_value",
+                row=table.rows.number(position),
+                column=next((column.name for column in table.columns if column.role == "weight"), None),
+            )
+        return without_rows(table, is_missing, "for a missing weight")
 
     def _without_gaps(self, table: Table, with_gaps: list[Column]) -> Table:
         if self.policy == "drop":

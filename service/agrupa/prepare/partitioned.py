@@ -62,7 +62,7 @@ class Partitioned(Dataset):
         return replace(self, columns=[change(column) for column in self.columns], preprocessor=Preprocessor())
 
     def _reader(self, described: bool = False, with_ids: bool = False) -> BatchReader:
-        roles = ("feature", "label", "describe") if described else ("feature", "label")
+        roles = ("feature", "label", "weight", "describe") if described else ("feature", "label", "weight")
         columns = [column for column in self.columns if column.role in roles and column.has_values]
         names = [self.file_names.get(column.name, column.name) for column in columns]
         id_column = next((column.name for column in self.columns if with_ids and column.role == "id"), None)
@@ -138,7 +138,14 @@ class Partitioned(Dataset):
         reader = self._reader()
 
         def points_of(item: Item) -> list[Batch]:
-            return list(reader.visit(item, lambda batch: Batch.of_points(batch.points, batch.metric)))
+            return list(
+                reader.visit(
+                    item,
+                    lambda batch: Batch.of_points(
+                        batch.points, batch.metric, Rows(len(batch), weights=batch.weights)
+                    ),
+                )
+            )
 
         size = costs.FLOAT_BYTES * self.count * self.preprocessor.step(Measuring).width
         resident = replace(self, kept=self.runner.keep(points_of, self.source.partitions, size))

@@ -21,8 +21,10 @@ def quantiles(
 ) -> Cube:
     """groups × columns × shares, interpolated as R and NumPy do by default; NaN where there is no value.
 
-    `moments` are those of the values, for each group and then for all rows together.
+    `moments` are those of the values, for each group and then for all rows together. Rows are repeated by
+    their weights, in `moments` too, as `Dataset.moments_of` repeats them.
     """
+    to_repeats = dataset.weighing.to_repeats if dataset.weighing else 1.0
 
     def count(brackets: Brackets) -> Cube:
         # Three numbers for each bin, and a few copies of them while they are added up and searched.
@@ -30,7 +32,8 @@ def quantiles(
 
         def in_batch(batch: Batch) -> Cube:
             with scope():
-                return histograms(*values(batch), brackets)
+                weights = None if batch.weights is None else batch.weights * to_repeats
+                return histograms(*values(batch), weights, brackets)
 
         with reserve(cost._replace(advice="Use fewer groups or columns.")):
             return dataset.reduce(in_batch, add_histograms, "quantiles", described)

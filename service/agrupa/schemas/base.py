@@ -75,3 +75,8 @@ class Answer(BaseModel, metaclass=_Unchecked):
             if value is not None or name in asked_for or declared[name].is_required()
         }
         return type(self)(**fields)
+
+
+class Stored(Answer):
+    # A part of a `model`: written by the service, and checked as options are when it comes back.
+    model_config = Options.model_config

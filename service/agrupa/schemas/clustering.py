@@ -107,6 +107,8 @@ class Clusters(Answer):
     """By input row, from 0 in order of first appearance; null for a dropped row."""
     k: int | None
     sizes: Array[int] | None
+    weighted_sizes: Array[float] | None = None
+    """With row weights: each cluster's total."""
     noise: int | None = None
     """For a method that leaves rows in no cluster: how many. Their label is −1."""
     certainty: Array[float | None] | None = None

@@ -10,8 +10,12 @@ from agrupa.schemas.base import Answer, Array, Options
 Cell = float | str | bool | None
 Level = Annotated[int, Field(gt=-(2**63), lt=2**63)] | float | str | bool
 Label = int | float | str | bool | None
-TableData = list[list[Cell]] | list[dict[str, Cell]] | dict[str, list[Cell]] | list[Cell]
-ColumnType = Literal["numeric", "binary", "asymmetric", "nominal", "ordinal"]
+CellOrVector = Cell | list[float]
+TableData = (
+    list[list[CellOrVector]] | list[dict[str, CellOrVector]] | dict[str, list[CellOrVector]] | list[Cell]
+)
+ColumnType = Literal["numeric", "binary", "asymmetric", "nominal", "ordinal", "vector"]
+Transform = Literal["none", "log", "rank", "auto"]
 Scale = Literal["none", "zscore", "range", "robust"]
 Plot = Literal["dendrogram", "silhouette", "elbow", "scatter", "heatmap", "profiles"]
 Weight = Annotated[float, Field(ge=0, le=1e30)]
@@ -19,7 +23,16 @@ Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 RowNumber = Annotated[int, Field(ge=0, lt=2**40)]
 
 # These can be as large as the table. They are described here, but read straight into arrays.
-BULK_FIELDS = ("data", "distances", "against", "ids", "labels", "reference_labels", "linkage_matrix")
+BULK_FIELDS = (
+    "data",
+    "distances",
+    "against",
+    "ids",
+    "weights",
+    "labels",
+    "reference_labels",
+    "linkage_matrix",
+)
 
 
 class ColumnSpec(Options):
@@ -30,6 +43,8 @@ class ColumnSpec(Options):
     """Ordinal: from low to high. Binary and asymmetric: [absent, present]."""
     weight: Weight = 1
     """Multiplies the column's term, after scaling: its squared difference, for Euclidean measures."""
+    transform: Transform | None = None
+    """For a numeric column, in place of the request's `transform`."""
 
 
 def _named(value: Any) -> Any:
@@ -78,6 +93,13 @@ class ReadingOptions(Options):
 class TableOptions(ReadingOptions):
     features: list[str] | None = Field(default=None, min_length=1)
     """The columns to analyse; the others only describe. By default all but ids, free text and dates."""
+    weight_column: str | None = None
+    """The column that holds each row's weight, such as a survey weight or a count. It is not a feature."""
+    weights: list[float | None] | None = None
+    """In place of `weight_column`: a weight, 0 or more, for each row as it was sent."""
+    transform: Transform = "none"
+    """For numeric columns, before scaling. `log` is log(1 + x) in a column with zeros, `rank` gives normal
+    scores, and `auto` a power transform for each column that is skewed enough."""
     scale: Scale = "none"
     """For numeric columns. `zscore` uses the sample SD; `robust` the median and IQR."""
     missing: Literal["error", "drop", "mean"] = "error"
@@ -94,8 +116,12 @@ class DestinationOptions(Options):
 class ColumnReading(Answer):
     name: str
     type: ColumnType | Literal["text", "date"]
-    role: Literal["feature", "id", "label", "describe"]
+    role: Literal["feature", "id", "label", "weight", "describe"]
     levels: Array[Level] | None = None
+    length: int | None = None
+    """Of a `vector`."""
+    transform: str | None = None
+    """The transform that its numbers were given, if any."""
 
 
 class TableAnswer(Answer):

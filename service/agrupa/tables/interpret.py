@@ -9,8 +9,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
+from agrupa.kernels.jit import Vector
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
 from agrupa.tables import categories, checks
 from agrupa.tables.cells import Parsed, parse_columns
@@ -42,6 +44,16 @@ def given_ids(cells: Cells | None, count: int) -> Any:
     if isinstance(cells, np.ndarray):
         return row_names(Parsed("ids", cells, cells))
     return cells.to_pylist()
+
+
+def given_numbers(cells: Cells, count: int, option: str) -> Vector:
+    """A list of numbers, one for each of `count` rows, with NaN for null."""
+    _check_length(cells, count, option)
+    if isinstance(cells, np.ndarray):
+        return cells
+    if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+        raise OptionError(f"`{option}` must hold only numbers.", option=option)
+    return np.array(cells.to_numpy(zero_copy_only=False), float)
 
 
 def given_labels(cells: Cells, count: int, option: str) -> Column:
@@ -179,6 +191,11 @@ def interpret(
     wanted = None if features is None else set(lookup.find_all(features, "features"))
     id_name = lookup.find_optional(options.id_column, "id_column")
     label_name = lookup.find_optional(label_column, "label_column")
+    weight_name = lookup.find_optional(getattr(options, "weight_column", None), "weight_column")
+    if weight_name is not None and (weight_name in (id_name, label_name) or weight_name in (wanted or ())):
+        raise OptionError(
+            f"'{weight_name}' cannot be the weight and have another role.", option="weight_column"
+        )
     if id_name is not None and ids is not None:
         raise OptionError("Give `ids` or `id_column`, not both.", option="ids")
     if wanted and (clash := wanted & {id_name, label_name}):
@@ -189,6 +206,9 @@ def interpret(
     taken.update(wanted or ())
     if label_name is not None:
         taken.add(label_name)
+    if weight_name is not None:
+        taken.add(weight_name)
+        numeric.add(weight_name)
     # An empty header marks an index only beside headers that are not.
     unnamed = _unnamed(raw, lookup.names) if any(raw.names or ()) else set()
     reading = _read(raw, options, _Plan(lookup.names, numeric, taken, unnamed, id_name), ids)
@@ -201,12 +221,15 @@ def interpret(
         spec = specs.get(name)
         if name == label_name:
             column = _as_labels(parsed, spec, origin)
+        elif name == weight_name:
+            as_numbers = ColumnSpec(name=name, type="numeric")
+            column = declared(parsed, as_numbers, origin=origin)._replace(role="weight")
         elif name in reading.naming:
             column = reading.naming[name]
         else:
             column = _typed(parsed, spec, wanted, origin, faults)
         if spec:
-            column = column._replace(weight=spec.weight)
+            column = column._replace(weight=spec.weight, transform=spec.transform)
         columns.append(column)
 
     table = _assemble(reading, columns)

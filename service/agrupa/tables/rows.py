@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from agrupa.context import warn
 from agrupa.errors import OptionError, quoted
-from agrupa.kernels.jit import Indices
+from agrupa.kernels.jit import Indices, Vector
 from agrupa.tables.raw import as_text
 
 # A warning names this many rows, and counts the rest.
@@ -38,6 +38,8 @@ class Rows:
     line_of: Callable[[int], int] | None = None
     first: int = 0
     dropped: tuple[Dropped, ...] = ()
+    # By position, if the caller gave any.
+    weights: Vector | None = None
 
     def __len__(self) -> int:
         return self.sent if self.kept is None else len(self.kept)
@@ -96,7 +98,8 @@ class Rows:
 
     def take(self, positions: Indices) -> "Rows":
         """Only these rows, as for a sample."""
-        return replace(self, kept=self._place(positions))
+        weights = None if self.weights is None else self.weights[positions]
+        return replace(self, kept=self._place(positions), weights=weights)
 
     def drop(self, positions: Indices, reason: str) -> "Rows":
         """Without these rows, which a warning will name."""

@@ -30,6 +30,10 @@ class Column(NamedTuple):
     values: Vector
     levels: Sequence[Level] = ()
     weight: float = 1.0
+    # The transform that `columns` asks for.
+    transform: str | None = None
+    # A `vector` column is held as numeric columns, emb[0], emb[1] and so on, each `part_of` emb.
+    part_of: str | None = None
 
     @property
     def is_categorical(self) -> bool:
@@ -43,7 +47,9 @@ class Column(NamedTuple):
 
     def with_values(self, values: Vector) -> "Column":
         """The column with other cells. On a wide table, `_replace` would take as long as copying them."""
-        return Column(self.name, self.type, self.role, values, self.levels, self.weight)
+        return Column(
+            self.name, self.type, self.role, values, self.levels, self.weight, self.transform, self.part_of
+        )
 
     def header(self) -> "Column":
         """The column with no cells."""

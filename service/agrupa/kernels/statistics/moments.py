@@ -25,6 +25,10 @@ from agrupa.parallel import parallel_map, spans
 
 # In place of labels: every row is in group 0.
 ONE_GROUP = indices(0)
+# In place of row weights, in kernels: every row counts once.
+NO_WEIGHTS = np.zeros(0)
+# Stands in for a size of 0, where only 0 is divided by it.
+_NO_SIZE = 1e-300
 
 # A block of 1 MiB stays in cache for both passes. Other block sizes would change the last bits of the results.
 _BLOCK_CELLS = 2**17
@@ -37,8 +41,8 @@ _CELL_WORK = 0.5
 class Moments(NamedTuple):
     """Arrays of one shape, usually (groups, columns). Missing cells are not counted.
 
-    `size` counts the values, `anchor + offset` is their mean, `squares` is the sum of their squared deviations
-    from it, and `low` and `high` are their extremes.
+    `size` counts the values or adds up their weights, `anchor + offset` is their mean, `squares` is the sum
+    of their squared deviations from it, and `low` and `high` are their extremes.
     """
 
     size: Matrix
@@ -64,6 +68,10 @@ class Moments(NamedTuple):
         _, _, centred = self.deviations()
         return centred
 
+    def times(self, factor: float) -> "Moments":
+        """The moments with every row's weight multiplied by a factor."""
+        return self._replace(size=self.size * factor, squares=self.squares * factor)
+
     def group(self, which: int | Indices) -> "Moments":
         """The moments of one group (columns,), or of several (len(which), columns)."""
         return Moments(*(part[which] for part in self))
@@ -77,7 +85,7 @@ class Moments(NamedTuple):
         largest = self.size.argmax(axis=0)
         anchor = np.take_along_axis(self.anchor, largest[None], axis=0)[0]
         offsets = np.where(self.size > 0, (self.anchor - anchor) + self.offset, 0)
-        overall = (self.size * offsets).sum(axis=0) / np.maximum(self.size.sum(axis=0), 1)
+        overall = (self.size * offsets).sum(axis=0) / np.maximum(self.size.sum(axis=0), _NO_SIZE)
         return anchor, overall, offsets - overall
 
     def pooled(self) -> "Moments":
@@ -107,6 +115,17 @@ def combine(parts: Sequence[Moments]) -> Moments:
         return by_part.pooled()
 
 
+def for_kernel(weights: Vector | None) -> Vector:
+    """Row weights as kernels take them."""
+    return NO_WEIGHTS if weights is None else weights
+
+
+@inline
+def weight_of(weights: Vector, row: int) -> float:
+    """A row's weight, which is 1 under NO_WEIGHTS."""
+    return weights[row] if len(weights) else 1.0
+
+
 @inline
 def _load_within(rows: Matrix, at: int, spare: Vector) -> Lanes:
     """`load`, by way of `spare` where it would read past the end of `rows`.
@@ -127,7 +146,7 @@ def _if_present(values: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
 
 
 @inline
-def _moments_of(rows: Matrix, members: Indices, left: int, out: Vector) -> None:
+def _moments_of(rows: Matrix, weights: Vector, members: Indices, left: int, out: Vector) -> None:
     """Write the members' moments in the LANES columns from `left` to `out`, one field after another.
 
     Two passes, the second of which also corrects the mean.
@@ -140,15 +159,18 @@ def _moments_of(rows: Matrix, members: Indices, left: int, out: Vector) -> None:
     low = splat(np.inf)
     high = splat(-np.inf)
     for row in members:
+        weight = weight_of(weights, row)
+        if weight == 0:
+            continue
         values = _load_within(rows, row * width + left, out)
         # The anchor is the first value that is not missing.
         anchor = _if_present(anchor, anchor, values)
-        size = size + _if_present(values, splat(1.0), zero)
-        offset = offset + _if_present(values, values - anchor, zero)
+        size = size + _if_present(values, splat(weight), zero)
+        offset = offset + _if_present(values, (values - anchor) * splat(weight), zero)
         low = smaller(values, low)
         high = larger(values, high)
     anchor = _if_present(anchor, anchor, zero)
-    divisor = larger(size, splat(1.0))
+    divisor = larger(size, splat(_NO_SIZE))
     offset = offset / divisor
 
     squares = zero
@@ -156,8 +178,9 @@ def _moments_of(rows: Matrix, members: Indices, left: int, out: Vector) -> None:
     for row in members:
         deviations = (_load_within(rows, row * width + left, out) - anchor) - offset
         deviations = _if_present(deviations, deviations, zero)
-        squares = multiply_add(deviations, deviations, squares)
-        residual = residual + deviations
+        weighted = deviations * splat(weight_of(weights, row))
+        squares = multiply_add(weighted, deviations, squares)
+        residual = residual + weighted
     offset = offset + residual / divisor
 
     for field, values in enumerate((size, anchor, offset, squares, low, high)):
@@ -189,7 +212,9 @@ def _sort_by_group(labels: Indices, order: Indices, ends: Indices) -> None:
 
 
 @kernel
-def _accumulate(rows: Matrix, labels: Indices, order: Indices, ends: Indices, out: Cube) -> None:
+def _accumulate(
+    rows: Matrix, weights: Vector, labels: Indices, order: Indices, ends: Indices, out: Cube
+) -> None:
     """Write a block's moments to `out` (fields, k, p). `order` and `ends` are room for `_sort_by_group`."""
     cells = scratch(_FIELD_CELLS)
     if len(labels):
@@ -200,14 +225,19 @@ def _accumulate(rows: Matrix, labels: Indices, order: Indices, ends: Indices, ou
         start = ends[group - 1] if group > 0 else 0
         members = order[start : ends[group]]
         for left in range(0, rows.shape[1], LANES):
-            _moments_of(rows, members, left, cells)
+            _moments_of(rows, weights, members, left, cells)
             for field in range(len(out)):
                 for lane in range(min(LANES, rows.shape[1] - left)):
                     out[field, group, left + lane] = cells[field * LANES + lane]
 
 
-def group_moments(rows: Matrix, labels: Indices = ONE_GROUP, k: int = 1) -> Moments:
-    """The moments (k, p) of rows (n, p), grouped by labels (n,) from 0 to k − 1. NaN is a missing cell."""
+def group_moments(
+    rows: Matrix, labels: Indices = ONE_GROUP, k: int = 1, weights: Vector | None = None
+) -> Moments:
+    """The moments (k, p) of rows (n, p), grouped by labels (n,) from 0 to k − 1. NaN is a missing cell.
+
+    With `weights` (n,), each row counts that many times.
+    """
     count, width = rows.shape
 
     def moments_of_block(span: tuple[int, int]) -> Moments:
@@ -216,7 +246,7 @@ def group_moments(rows: Matrix, labels: Indices = ONE_GROUP, k: int = 1) -> Mome
         order = np.empty(len(block), np.int64)
         ends = np.zeros(k + 1, np.int64)
         out = np.empty((_FIELDS, k, width))
-        _accumulate(block, labels[start:stop], order, ends, out)
+        _accumulate(block, for_kernel(weights)[start:stop], labels[start:stop], order, ends, out)
         return Moments(*out)
 
     block_rows = max(_BLOCK_ROWS_PER_GROUP * k, _BLOCK_CELLS // max(width, 1))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.kernels.jit import Cube, Indices, Matrix, inline, kernel
-from agrupa.kernels.statistics.moments import Moments
+from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, inline, kernel
+from agrupa.kernels.statistics.moments import Moments, for_kernel, weight_of
 
 # More bins mean fewer passes over the data, but larger histograms to send and add. All brackets together get
 # about 3 MiB of them, within these limits for each.
@@ -33,7 +33,7 @@ class Brackets(NamedTuple):
 
 
 @inline
-def _count_row(rows: Matrix, row: int, group: int, brackets: Brackets, out: Cube) -> None:
+def _count_row(rows: Matrix, row: int, weight: float, group: int, brackets: Brackets, out: Cube) -> None:
     """Add a row to the histograms of one group's brackets, bar those that are down to one value."""
     _, width, ranks = brackets.low.shape
     for column in range(width):
@@ -44,27 +44,30 @@ def _count_row(rows: Matrix, row: int, group: int, brackets: Brackets, out: Cube
             if low <= value <= high and low < high:
                 place = min(int((value - low) / (high - low) * brackets.bins), brackets.bins - 1)
                 cell = out[(group * width + column) * ranks + rank, place]
-                cell[_COUNT] += 1
+                cell[_COUNT] += weight
                 cell[_LEAST] = min(cell[_LEAST], value)
                 cell[_GREATEST] = max(cell[_GREATEST], value)
 
 
 @kernel
-def _count(rows: Matrix, labels: Indices, brackets: Brackets, out: Cube) -> None:
+def _count(rows: Matrix, labels: Indices, weights: Vector, brackets: Brackets, out: Cube) -> None:
     all_rows = len(brackets.low) - 1
     for row in range(len(rows)):
-        _count_row(rows, row, all_rows, brackets, out)
+        weight = weight_of(weights, row)
+        if weight == 0:
+            continue
+        _count_row(rows, row, weight, all_rows, brackets, out)
         if len(labels):
-            _count_row(rows, row, labels[row], brackets, out)
+            _count_row(rows, row, weight, labels[row], brackets, out)
 
 
-def histograms(rows: Matrix, labels: Indices, brackets: Brackets) -> Cube:
+def histograms(rows: Matrix, labels: Indices, weights: Vector | None, brackets: Brackets) -> Cube:
     """For each bracket and bin, the count, the least value and the greatest: (brackets, bins, 3).
 
     Each of the rows (n, p) counts in the last group, and in its own unless `labels` is empty.
     """
     out = np.tile(_EMPTY_BIN, (brackets.low.size, brackets.bins, 1))
-    _count(rows, labels, brackets, out)
+    _count(rows, labels, for_kernel(weights), brackets, out)
     return out
 
 
@@ -90,8 +93,9 @@ def _order_statistics(moments: Moments, ranks: Cube, scan: Callable[[Brackets], 
     while len(unsettled := np.flatnonzero(low < high)):
         counted = scan(Brackets(low, high, bins))[unsettled]
         cumulative = counted[..., _COUNT].cumsum(axis=1)
-        # The bin that holds the wanted rank becomes the next bracket.
-        place = (cumulative > rank_in_bracket[unsettled, None]).argmax(axis=1)
+        # The bin that holds the wanted rank becomes the next bracket. Weights may round the rank past the last.
+        is_reached = (cumulative > rank_in_bracket[unsettled, None]) | (cumulative == cumulative[:, -1:])
+        place = is_reached.argmax(axis=1)
         each = np.arange(len(unsettled))
         holder = counted[each, place]
         low.flat[unsettled] = holder[:, _LEAST]
