@@ -6,8 +6,10 @@ BIN := .venv/bin
 run: .venv/.runtime
 	$(BIN)/agrupa serve $(ARGS)
 
+# The server's tests watch its CPU use and its deadlines, so they get the machine to themselves.
 test: .venv/.dev
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --ignore=tests/server --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest -q tests/server $(ARGS)
 
 # Needs Chromium and curl on the PATH.
 test-browser: .venv/.dev

@@ -12,7 +12,7 @@ from agrupa.schemas.table import Plot
 from tests.support import ARROW, response_model
 
 ROUNDS = 150
-LEAST_SHARE_ANSWERED = {"hierarchical": 0.7, "anova": 0.55, "validate": 0.8}
+LEAST_SHARE_ANSWERED = {"hierarchical": 0.7, "anova": 0.5, "validate": 0.8}
 CELLS = [
     [0, 1],
     [0.0],
@@ -68,6 +68,8 @@ def random_request(draw, model):
         request["k"] = draw.choice([1, 2, 2, 3, count, "auto"])
     if "labels" in fields:
         request["labels"] = draw.choices(draw.choice(CELLS), k=count)
+    if "weights" in fields and draw.random() < 0.25:
+        request["weights"] = draw.choices(draw.choice([[0, 1, 2], [0.001, 0.02], [1e-20, 1, 1e20]]), k=count)
     if "against" in fields and draw.random() < 0.2:
         request["against"] = {f"c{i}": draw.choices(cells, k=3) for i, cells in enumerate(kinds)}
     return request

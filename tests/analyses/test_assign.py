@@ -60,7 +60,7 @@ def test_a_version_1_model_still_opens(service, stored):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 2},
+        {"version": 3},
         {"prototypes": [[1], [1, 2]]},
         {"prototypes": [[1]]},
         {"labels": [0, 0, 1]},

@@ -15,6 +15,7 @@ from tests.conftest import Service
 from tests.support import ARROW, as_table, blobs, response_model
 
 NUMBERS = {"features": ["a", "b", "c"]}
+WEIGHTED = NUMBERS | {"weight_column": "group", "missing": "mean"}
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +43,9 @@ def _small_parts(monkeypatch, root, tmp_path):
             "kmeans",
             NUMBERS | {"init_rows": [1, 2, 3], "missing": "mean", "metric": "mahalanobis", "tol": 0.001},
         ),
+        ("kmeans", {"features": ["b", "c"], "init_rows": [1, 2, 3], "missing": "drop", "metric": "cosine"}),
+        ("kmeans", WEIGHTED | {"init_rows": [1, 2, 3], "scale": "robust", "include": ["profiles"]}),
+        ("anova", WEIGHTED | {"label_column": "colour"}),
         ("kmeans", {"features": ["c"], "init": [[0], [900], [1000]], "quality": ["silhouette"]}),
         ("kmeans", {"init_rows": [1, 2, 3], "missing": "drop", "scale": "range", "encode": "onehot"}),
         ("anova", {"label_column": "group", "missing": "mean", "scale": "zscore"}),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from agrupa.analyses.clustering import Fitted, check_metric, check_request, cluster
+from agrupa.analyses.clustering import Fitted, check_metric, check_request, check_weights, cluster
 from agrupa.analyses.given_distances import read_distances
 from agrupa.analyses.opening import read_dataset
 from agrupa.analyses.request import Request
@@ -13,7 +13,7 @@ from agrupa.context import warn
 from agrupa.errors import OptionError, listed
 from agrupa.evaluate.anova import anova_tables
 from agrupa.evaluate.balancing import balanced
-from agrupa.evaluate.groups import Groups, all_numbers
+from agrupa.evaluate.groups import Groups, all_numbers, telling_columns
 from agrupa.evaluate.selection import checked_range
 from agrupa.kernels.hierarchy.tree import number_by_appearance
 from agrupa.kernels.jit import Matrix
@@ -113,7 +113,7 @@ def _choose_method(choices: _Choices, has_distances: bool) -> type[Method[Any]]:
         kind = METHODS[asked.method]
         reason = "As requested."
     elif not has_distances and (
-        asked.metric == "auto" or find_measure(asked.metric, asked.p or 2).is_euclidean
+        asked.metric in ("auto", "cosine") or find_measure(asked.metric, asked.p or 2).is_euclidean
     ):
         kind = KMeans
         reason = "It suits numbers and, with categories coded and weighted, mixed tables."
@@ -205,7 +205,7 @@ def _anova(groups: Groups | None) -> AnovaTables | None:
     """On every column that can be tested, in original units."""
     if groups is None or not 1 < groups.k < groups.dataset.count or not groups.sizes.all():
         return None
-    columns = [column for column in groups.dataset.columns if column.has_values]
+    columns = telling_columns(groups.dataset.columns)
 
     def numbers(batch: Batch) -> Matrix:
         return all_numbers(batch.table)
@@ -222,6 +222,7 @@ def analyze(request: Request[AnalyzeRequest]) -> Result:
     handed_on = [name for name in ("k", "k_range", "seed", "linkage") if name in kind.request.model_fields]
     own = kind.request(**{name: getattr(asked, name) for name in handed_on})
     check_request(kind, own, has_distances)
+    check_weights(kind, request)
     dataset = (
         read_distances(request) if has_distances else _prepared(choices, read_dataset(request), kind, own)
     )

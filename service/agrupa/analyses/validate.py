@@ -43,6 +43,8 @@ def _validation(groups: Groups | None, reference: Cells | None) -> Validation:
         return Validation()
     wcss = groups.moments.squares.sum() if has_coordinates(groups.dataset) else None
     validation = Validation(clusters=groups.names, k=groups.k, sizes=groups.sizes, wcss=wcss)
+    if groups.weighted_sizes is not None:
+        validation = validation.updated(weighted_sizes=groups.weighted_sizes)
     return validation if reference is None else validation.updated(agreement=_agreement(groups, reference))
 
 

@@ -1,6 +1,7 @@
 """Which columns set the groups apart: a test for each column, and MANOVA for all."""
 
 from collections.abc import Sequence
+from operator import add
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from agrupa.evaluate.manova import manova
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.statistics.anova import Anova, kruskal_wallis, one_way, ranks_by_f, tukey, welch
 from agrupa.kernels.statistics.chi_square import chi_square
-from agrupa.kernels.statistics.moments import Moments
+from agrupa.kernels.statistics.moments import Moments, group_moments
 from agrupa.kernels.validity.agreement import Crossing, cross
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
@@ -28,7 +29,8 @@ _COMPARISON_WORK = 1e7
 def _warn_of_nulls(names: list[str], table: Anova, welch_f: Vector) -> None:
     for figure, flags, reason in (
         ("f", np.isinf(table.f), "they separate the groups perfectly"),
-        ("f", np.isnan(table.f), "they are constant"),
+        ("f", np.isnan(table.f) & (table.df_within > 0), "they are constant"),
+        ("f", np.isnan(table.f) & (table.df_within == 0), "there are too few rows"),
         ("welch", np.isfinite(table.f) & ~np.isfinite(welch_f), "a group has no variance there"),
     ):
         if flags.any():
@@ -44,7 +46,8 @@ def _rank_tests(groups: Groups, original: Values, width: int) -> Sequence[Kruska
     with scope():
         # Each thread holds a column, its order and their labels.
         hold(costs.copies(5, len(batch), current().most_threads))
-        statistics, p_values = kruskal_wallis(original(batch), labels, groups.k)
+        weights = None if batch.weights is None else batch.weights * groups.to_effective
+        statistics, p_values = kruskal_wallis(original(batch), labels, groups.k, weights)
     return [KruskalWallis(h=h, df=groups.k - 1, p_value=p) for h, p in zip(statistics, p_values, strict=True)]
 
 
@@ -82,8 +85,9 @@ def _variables(
     alpha: float,
     pairwise: bool,
 ) -> list[Variable]:
-    table = one_way(moments)
-    welch_f, welch_df, welch_p = welch(moments)
+    table = one_way(moments, groups.to_effective)
+    effective = moments.times(groups.to_effective)
+    welch_f, welch_df, welch_p = welch(effective)
     _warn_of_nulls(names, table, welch_f)
     ranks = ranks_by_f(table.f)
     rank_tests = _rank_tests(groups, original, len(names))
@@ -93,7 +97,7 @@ def _variables(
             f=table.f[i],
             p_value=table.p_value[i],
             df_between=int(table.df_between[i]),
-            df_within=int(table.df_within[i]),
+            df_within=table.df_within[i] if groups.dataset.weighing else int(table.df_within[i]),
             ss_between=table.ss_between[i],
             ss_within=table.ss_within[i],
             ms_between=table.ms_between[i],
@@ -109,12 +113,15 @@ def _variables(
     ]
     if not pairwise:
         return variables
-    comparisons = _comparisons(groups, moments, table, alpha)
+    comparisons = _comparisons(groups, effective, one_way(effective), alpha)
     return [variable.updated(pairwise=own) for variable, own in zip(variables, comparisons, strict=True)]
 
 
 def _manova_of_complete(groups: Groups, scaled: Values, moments: Moments) -> Manova | None:
-    is_complete = moments.size.sum(axis=0) == groups.dataset.count
+    counts = moments.size
+    if groups.dataset.weighing:
+        counts = groups.reduce(lambda batch, _: group_moments(scaled(batch)).size, add, "means")
+    is_complete = counts.sum(axis=0) == groups.dataset.count
     if is_complete.all():
         return manova(groups, scaled, moments)
     warn("columns_set_aside", "MANOVA leaves out the columns that have missing cells.")
@@ -131,22 +138,26 @@ def _manova_of_complete(groups: Groups, scaled: Values, moments: Moments) -> Man
 def _merge_crossings(first: Crossing, second: Crossing) -> Crossing:
     rows, columns, counts = (np.concatenate(parts) for parts in zip(first, second, strict=True))
     cells, cell_of = np.unique(np.array([rows, columns]), axis=1, return_inverse=True)
-    return Crossing(cells[0], cells[1], np.bincount(cell_of, counts).astype(np.int64))
+    return Crossing(cells[0], cells[1], np.bincount(cell_of, counts).astype(counts.dtype))
 
 
-def _crossing(column: Column, labels: Indices) -> Crossing:
+def _crossing(column: Column, labels: Indices, weights: Vector | None) -> Crossing:
     known = ~np.isnan(column.values)
-    return cross(labels[known], column.values[known].astype(np.int64))
+    return cross(
+        labels[known], column.values[known].astype(np.int64), None if weights is None else weights[known]
+    )
 
 
 def _categorical(groups: Groups, names: list[str], alpha: float) -> list[Categorical]:
     if not names:
         return []
     tested = set(names)
+    to_effective = groups.to_effective
 
     def crossings(batch: Batch, labels: Indices) -> list[Crossing]:
         hold(costs.copies(5, len(batch), 1))
-        return [_crossing(column, labels) for column in batch.table.columns if column.name in tested]
+        weights = None if batch.weights is None else batch.weights * to_effective
+        return [_crossing(column, labels, weights) for column in batch.table.columns if column.name in tested]
 
     tests = []
     for name, crossing in zip(
@@ -197,4 +208,6 @@ def anova_tables(
         most_discriminant=first.name if first and first.f is not None and not np.isnan(first.f) else None,
         categorical=_categorical(groups, [column.name for column in columns if column.is_categorical], alpha),
         manova=tests,
-    )
+        weighted_sizes=groups.weighted_sizes,
+        effective_size=weighing.effective_size if (weighing := groups.dataset.weighing) else None,
+    ).sparse()

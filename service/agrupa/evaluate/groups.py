@@ -36,13 +36,18 @@ def labeller_of(clustering: Clustering) -> Labeller:
     return lambda batch: assignment(predictor, batch).labels
 
 
+def telling_columns(columns: list[Column]) -> list[Column]:
+    """The columns that say what a cluster is like, features or not. A vector's single numbers say nothing."""
+    return [c for c in columns if c.has_values and c.role != "weight" and c.part_of is None]
+
+
 def all_numbers(table: Table) -> Matrix:
-    """rows × every numeric column, whether it is a feature or only describes."""
-    columns = [column.values for column in table.columns if column.type == "numeric"]
-    if len(columns) == len(table.numeric_features):
+    """rows × the numeric columns among the `telling_columns`."""
+    columns = [column for column in telling_columns(table.columns) if column.type == "numeric"]
+    if len(columns) == len(table.numeric_features) and all(column.role == "feature" for column in columns):
         return table.numbers
     hold(costs.copies(1, len(table), len(columns)))
-    return stack(columns, len(table))
+    return stack([column.values for column in columns], len(table))
 
 
 @dataclass(frozen=True)
@@ -105,9 +110,18 @@ class Groups:
         if self.dataset.weighing is None:
             return None
         k = self.k
-        return self.reduce(
-            lambda batch, labels: np.bincount(labels, batch.weights, k).astype(float), add, "weights"
-        )
+        totals = self.reduce(lambda batch, labels: np.bincount(labels, batch.weights, k), add, "weights")
+        return np.asarray(totals, float)
+
+    @property
+    def to_repeats(self) -> float:
+        """The factor on weighted moments for variances and quantiles."""
+        return self.dataset.weighing.to_repeats if self.dataset.weighing else 1.0
+
+    @property
+    def to_effective(self) -> float:
+        """The factor on weighted moments and counts for tests."""
+        return self.dataset.weighing.to_effective if self.dataset.weighing else 1.0
 
     def in_memory(self) -> tuple[Batch, Indices]:
         """All rows and their labels, for a dataset that is in memory."""
@@ -128,10 +142,13 @@ class Groups:
         return self.dataset.reduce(labelled, merge, stage, described)
 
     def moments_of(self, values: Values, described: bool = False) -> Moments:
-        """groups × columns."""
+        """groups × columns, with each row counted by its weight."""
         k = self.k
         return self.reduce(
-            lambda batch, labels: group_moments(values(batch), labels, k), merge_moments, "means", described
+            lambda batch, labels: group_moments(values(batch), labels, k, batch.weights),
+            merge_moments,
+            "means",
+            described,
         )
 
     @cached_property

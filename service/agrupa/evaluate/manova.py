@@ -27,7 +27,7 @@ def _test(name: str, statistic: float, ratio: float, df1: float, df2: float) -> 
     return MultivariateTest(statistic=statistic, f=f, df1=df1, df2=df2, p_value=p_value)
 
 
-def _tests(eigenvalues: Vector, p: int, q: int, df: int) -> Manova:
+def _tests(eigenvalues: Vector, p: int, q: int, df: float) -> Manova:
     """The letters are R's: p columns, q degrees of freedom between the groups, and `df` within."""
     s = min(p, q)
     m = (abs(p - q) - 1) / 2
@@ -54,7 +54,7 @@ def _from_root(moments: Moments, root: Matrix) -> Manova | None:
     """`root` is R with RᵀR the sums of squares and products within the groups."""
     sizes = moments.size[:, 0]
     k = int(np.count_nonzero(sizes))
-    df = int(sizes.sum()) - k
+    df = float(sizes.sum()) - k
     _, _, deviations = moments.deviations()
     between = np.sqrt(moments.size) * deviations
     whiten = whitening(root)
@@ -80,14 +80,16 @@ def manova(groups: Groups, values: Values, moments: Moments) -> Manova | None:
     """
     count = groups.dataset.count
     width = moments.size.shape[1]
-    if count <= groups.k:
+    to_effective = groups.to_effective
+    moments = moments.times(to_effective)
+    if moments.size[:, 0].sum() <= groups.k or np.count_nonzero(moments.size[:, 0]) < 2:
         warn_undefined("manova", "there are too few rows")
         return None
 
     def root_of(batch: Batch, labels: Indices) -> Matrix:
         hold(costs.decomposition(len(batch), width, _FEWER_COLUMNS))
-        return within_root(values(batch), labels, moments)
+        return within_root(values(batch), labels, moments, batch.weights)
 
     root = groups.reduce(root_of, merge_roots, "manova")
     with reserve(costs.decomposition(min(count, width), width, _FEWER_COLUMNS)):
-        return _from_root(moments, root)
+        return _from_root(moments, root * to_effective**0.5)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agrupa.context import hold, reserve, warn, warn_undefined
-from agrupa.evaluate.groups import MOST_LEVELS, Groups, all_numbers
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.evaluate.groups import MOST_LEVELS, Groups, all_numbers, telling_columns
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.prototypes import MOST_CANDIDATES, central_rows, members_of
 from agrupa.kernels.statistics.moments import squares_to_centre
 from agrupa.prepare import costs
@@ -39,7 +39,11 @@ def _typical_at(batch: Batch, position: int) -> TypicalRow:
 
 
 def _nearest_to_means(groups: Groups) -> list[TypicalRow]:
-    moments = groups.moments
+    moments = (
+        groups.moments
+        if groups.dataset.metric.is_euclidean
+        else groups.moments_of(lambda batch: batch.points)
+    )
     k = groups.k
 
     def nearest(batch: Batch, labels: Indices) -> list[tuple[float, TypicalRow]]:
@@ -58,7 +62,7 @@ def _nearest_to_means(groups: Groups) -> list[TypicalRow]:
 
 def typical_rows(groups: Groups) -> list[TypicalRow]:
     """For each cluster: the row nearest its mean or, where means do not fit the measure, its medoid."""
-    if groups.dataset.metric.is_euclidean:
+    if groups.dataset.metric.is_euclidean or groups.dataset.whole is None:
         return _nearest_to_means(groups)
     batch, labels = groups.in_memory()
     candidates = min(len(batch), MOST_CANDIDATES)
@@ -73,11 +77,13 @@ def rows_at(batch: Batch, positions: Indices) -> list[TypicalRow]:
 
 def _numeric(groups: Groups, cells: Callable[[Batch], Table]) -> list[list[NumericProfile]]:
     """clusters × numeric columns."""
-    names = [column.name for column in groups.dataset.columns if column.type == "numeric"]
+    names = [column.name for column in telling_columns(groups.dataset.columns) if column.type == "numeric"]
     if not names:
         return [[] for _ in groups.names]
     label = groups.label
-    moments = groups.moments_of(lambda batch: all_numbers(cells(batch)), described=True)
+    moments = groups.moments_of(lambda batch: all_numbers(cells(batch)), described=True).times(
+        groups.to_repeats
+    )
     if (moments.size == 0).any():
         warn_undefined(*_NO_VALUE)
     medians = quantiles(
@@ -111,12 +117,16 @@ def _numeric(groups: Groups, cells: Callable[[Batch], Table]) -> list[list[Numer
     ]
 
 
-def _count_levels(column: Column, labels: Indices, k: int) -> Matrix:
+def _count_levels(column: Column, labels: Indices, weights: Vector | None, k: int) -> Matrix:
     """clusters × levels."""
     known = ~np.isnan(column.values)
     width = len(column.levels)
     cells = labels[known] * width + column.values[known].astype(np.int64)
-    return np.bincount(cells, minlength=k * width).reshape(k, width).astype(float)
+    return (
+        np.bincount(cells, None if weights is None else weights[known], k * width)
+        .reshape(k, width)
+        .astype(float)
+    )
 
 
 def _level_shares(column: Column, counts: Matrix) -> list[CategoricalProfile]:
@@ -147,7 +157,11 @@ def _categorical(groups: Groups, cells: Callable[[Batch], Table]) -> list[list[C
 
     def count(batch: Batch, labels: Indices) -> list[Matrix]:
         hold(costs.copies(4, len(batch), 1))
-        return [_count_levels(column, labels, k) for column in cells(batch).columns if column.is_categorical]
+        return [
+            _count_levels(column, labels, batch.weights, k)
+            for column in cells(batch).columns
+            if column.is_categorical
+        ]
 
     with reserve(costs.copies(4, k, sum(len(column.levels) for column in columns))):
         counts = groups.reduce(count, merge_each(add), "levels", described=True)
@@ -201,6 +215,7 @@ def profiles(groups: Groups, typical: list[TypicalRow], only_observed: bool = Fa
 
     numeric = _numeric(groups, cells)
     categorical = _categorical(groups, cells)
+    totals = groups.sizes if groups.weighted_sizes is None else groups.weighted_sizes
     described = []
     for cluster, size in enumerate(groups.sizes.tolist()):
         # Numbers and levels compete on one scale: the difference from the whole, in its SDs.
@@ -211,7 +226,7 @@ def profiles(groups: Groups, typical: list[TypicalRow], only_observed: bool = Fa
             Profile(
                 cluster=cluster,
                 size=size,
-                share=size / groups.sizes.sum(),
+                share=totals[cluster] / totals.sum(),
                 description=description or "close to the overall average",
                 distinctive=traits,
                 typical_row=typical[cluster].number,

@@ -125,7 +125,7 @@ def _pair_figures(
 
 
 def _calinski_harabasz(groups: Groups) -> float | None:
-    index = centroids.calinski_harabasz(groups.moments)
+    index = centroids.calinski_harabasz(groups.moments.times(groups.to_repeats))
     if index is None:
         warn_undefined("calinski_harabasz", "no cluster has any spread")
     return index
@@ -136,7 +136,7 @@ def _davies_bouldin(groups: Groups) -> float | None:
 
     def radii_of(batch: Batch, labels: Indices) -> Vector:
         hold(costs.copies(2, len(batch), 1))
-        return centroids.summed_radii(batch.coordinates, labels, moments)
+        return centroids.summed_radii(batch.coordinates, labels, moments, batch.weights)
 
     radii = groups.reduce(radii_of, add, "radii")
     # The centres are compared in blocks of about a million pairs.

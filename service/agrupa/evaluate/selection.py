@@ -1,6 +1,7 @@
 """`k: "auto"`: the sweep, and the choice."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from agrupa.evaluate.quality import silhouette_cost
 from agrupa.evaluate.verdict import Sweep, judge, mean_silhouettes, trial_size
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices
+from agrupa.kernels.resampling import in_proportion
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity import centroids
 from agrupa.methods.base import Method, distinct_rows
@@ -21,7 +23,9 @@ from agrupa.parallel import stage
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import sample_of
+from agrupa.prepare.weights import Weighing
 from agrupa.schemas.clustering import ClusteringOptions, Selection, Structure, SweepEntry
+from agrupa.tables.table import Table
 
 DEFAULT_RANGE = (1, 10)
 # The sweep's memory grows with the square of this.
@@ -58,12 +62,28 @@ def trials_cost(method: Method[Any], sample: Batch, rows: int, k: int, count: in
     )
 
 
+def _scored_rows(batch: Batch, most: int, rng: np.random.Generator) -> Indices:
+    """Up to `most` rising positions. Weighted rows are drawn by weight, and only to their effective number.
+
+    None is repeated, since copies of a row would pass for a tight group.
+    """
+    if batch.weights is None:
+        return sample_of(len(batch), most, rng)
+    size = min(most, round(Weighing.of(batch.weights).effective_size))
+    # Shuffled, so that no pattern in the rows' order falls in step with the draws.
+    order = rng.permutation(len(batch))
+    return np.unique(order[in_proportion(batch.weights[order], size, rng)])
+
+
 def _sweep(batch: Batch, method: Method[Any], low: int, high: int, rng: np.random.Generator) -> Sweep:
     """Cluster a sample for k from 1 to `high`, or as far as its distinct rows allow."""
-    positions = sample_of(len(batch), method.sweep_rows, rng)
+    positions = _scored_rows(batch, method.sweep_rows, rng)
     hold(costs.copies(2, len(positions), batch.points.shape[1]))
     sample = batch.bare(positions)
-    most = min(distinct_rows(sample, high), max(len(batch) - 1, 1))
+    if batch.weights is not None:
+        # The sample carries the weights already.
+        sample = sample.but(table=Table.bare(replace(sample.rows, weights=None)))
+    most = min(distinct_rows(sample, high), max(len(sample) - 1, 1))
     high = min(high, most)
     if low > high:
         raise OptionError(

@@ -7,27 +7,27 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from agrupa.context import Cost, collect_warnings, current, hold, reserve, scope, warn
+from agrupa.context import Cost, collect_warnings, current, hold, scope, warn
 from agrupa.errors import OptionError
-from agrupa.kernels.distances.space import Space
-from agrupa.kernels.hierarchy.build import build_tree
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.duplicates import count_distinct
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.batched_lloyd import BatchedFit, batched_lloyd, with_far_groups
-from agrupa.kernels.partition.lloyd import Run, lloyd
+from agrupa.kernels.partition.iterations import lloyd
+from agrupa.kernels.partition.lloyd import Run, start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres, row_work
 from agrupa.kernels.partition.product_filter import pays
-from agrupa.kernels.partition.search import search_centres
-from agrupa.kernels.partition.seeds import greedy_seeds, spread_seeds, squares_space
+from agrupa.kernels.partition.search import SMALL_TABLE, quick_centres
 from agrupa.kernels.partition.sweep import careful_labelings, quick_labelings
 from agrupa.kernels.statistics.moments import group_moments
-from agrupa.methods.base import Clustering, Method, Trial, check_distinct
-from agrupa.methods.hierarchical import tree_cost
+from agrupa.methods.base import Clustering, Method, Trial, check_distinct, check_weighted_rows
 from agrupa.methods.kmeans_figures import KMeansFigures, Totals, clustering_of
+from agrupa.methods.kmeans_starts import Starter, repeated_rows, stand_in_count, starter, weighted_starter
 from agrupa.methods.predictors import Prototypes
 from agrupa.parallel import parallel_map
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
-from agrupa.prepare.dataset import Dataset, InMemory, merge_moments
+from agrupa.prepare.dataset import Dataset, InMemory
+from agrupa.prepare.measures import Measure
 from agrupa.prepare.pipeline import points_from_original_units
 from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Extra
 from agrupa.schemas.examples import SHOPS
@@ -36,6 +36,8 @@ from agrupa.schemas.table import DestinationOptions, Number, RowNumber
 _SEEDED = ("k-means++", "random", "spread")
 # As scikit-learn makes for random starts.
 _DEFAULT_RESTARTS = 10
+# With weights, each search sees them rounded in another way. On a small table that can change the optimum.
+_WEIGHTED_SEARCHES = 4
 # The search's own rule for a sample that shows every cluster.
 _SAMPLE_ROWS_PER_CLUSTER = 200
 
@@ -71,25 +73,8 @@ def _small_shift(dataset: Dataset, tol: float) -> float:
     """The summed squared move of the centres below which to stop, as in scikit-learn."""
     if not tol:
         return 0.0
-    moments = dataset.reduce(lambda batch: group_moments(batch.points), merge_moments, "variance")
-    return tol * float(moments.squares.mean()) / dataset.count
-
-
-def _spread_start(space: Space, k: int, apart: float | None, rng: np.random.Generator) -> Indices:
-    """Random rows at least `apart`. Where chance finds too few, ten tries with the farthest rows follow."""
-    seeds = spread_seeds(space, k, apart, rng)
-    if len(seeds) == k or apart is None:
-        return seeds
-    for _ in range(10):
-        seeds = spread_seeds(space, k, None, rng)
-        reached = np.linalg.norm(space.rows[seeds[:-1]] - space.rows[seeds[-1]], axis=1).min()
-        if reached >= apart:
-            return seeds
-    raise OptionError(
-        f"No {k} rows were found that are {apart:g} apart; about {reached:.4g} is possible. Lower "
-        "`min_seed_distance`, which is in scaled units.",
-        option="min_seed_distance",
-    )
+    moments = dataset.moments_of(lambda batch: batch.points)
+    return tol * float(moments.squares.mean()) / float(moments.size[0, 0])
 
 
 class KMeans(Method[KMeansRequest]):
@@ -100,13 +85,14 @@ class KMeans(Method[KMeansRequest]):
     summary = "A k-means clustering"
     description = (
         "With no `init`, searches for the lowest WCSS. "
-        "With given centroids or rows, makes one plain Lloyd run."
+        "With given centroids or rows, makes one plain Lloyd run. With `metric` cosine, it is spherical k-means."
     )
     example = {"data": SHOPS, "k": 3, "scale": "zscore"}
     request = KMeansRequest
     response = KMeansResponse
     needs_table = True
     reads_in_batches = True
+    takes_weights = True
 
     @classmethod
     def requested_k(cls, options: KMeansRequest) -> int | Literal["auto"] | None:
@@ -127,23 +113,35 @@ class KMeans(Method[KMeansRequest]):
     def needs_euclidean(cls, options: KMeansRequest) -> bool:
         return True
 
-    @property
-    def _runs(self) -> int:
+    @classmethod
+    def takes_metric(cls, options: KMeansRequest, name: str, measure: Measure) -> bool:
+        return measure.is_euclidean or name == "cosine"
+
+    def _runs(self, batch: Batch) -> int:
         options = self.options
         if options.given_start or options.init == "hierarchical":
             return 1
-        return options.n_init or (_DEFAULT_RESTARTS if options.init in _SEEDED else 1)
+        if options.n_init:
+            return options.n_init
+        if options.init in _SEEDED:
+            return _DEFAULT_RESTARTS
+        return _WEIGHTED_SEARCHES if batch.weights is not None and len(batch) <= SMALL_TABLE else 1
 
     def cost(self, batch: Batch, k: int) -> Cost:
         count, width = batch.points.shape
         k = min(k, count)
         # The search is worth about ten runs, and a run about fifteen passes.
-        runs = self._runs if self.options.given_start or self.options.init in _SEEDED else 10 * self._runs
+        runs = self._runs(batch)
+        if not self.options.given_start and self.options.init not in _SEEDED:
+            runs *= 10
         work = runs * (30_000 + 15 * count * row_work(width, k))
         # A run holds five numbers for each row, sums for each block, and on wide tables a float32 copy.
         each_run = 40 * count + 500 * k * (width + 1)
         if pays(width, k):
             each_run += 4 * count * width
+        if batch.weights is not None and not self.options.given_start:
+            # Its repeated rows, as they are and laid out.
+            each_run += stand_in_count(count) * (2 * costs.FLOAT_BYTES * width + 100)
         memory = min(runs, current().most_threads) * each_run
         if not self.options.given_start:
             memory += count * (costs.FLOAT_BYTES * width + 60)
@@ -160,23 +158,21 @@ class KMeans(Method[KMeansRequest]):
             )
         return points_from_original_units(dataset.preprocessor, np.array(rows, float))
 
-    def _starter(self, batch: Batch, k: int) -> Callable[[np.random.Generator], Matrix]:
-        """What gives each run its starting centres."""
-        points = batch.points
-        init = self.options.init
-        if self.options.given_start:
+    @property
+    def _on_sphere(self) -> bool:
+        return self.metric.name == "cosine"
+
+    def _starter(self, batch: Batch, k: int) -> Starter:
+        options = self.options
+        if options.given_start:
             return lambda _: self._given_centres(InMemory(batch))
-        if init is None or len(points) == 1:
-            return lambda rng: search_centres(points, k, rng)
-        if init == "hierarchical":
-            with reserve(tree_cost(batch.space, "ward")):
-                labels = build_tree(batch.space, "ward").cut(k)
-            return lambda _: group_moments(points, labels, k).mean
-        space = squares_space(points)
-        if init == "k-means++":
-            return lambda rng: points[greedy_seeds(space, k, rng)]
-        apart = 0.0 if init == "random" else self.options.min_seed_distance
-        return lambda rng: points[_spread_start(space, k, apart, rng)]
+        assert not isinstance(options.init, list)
+        if batch.weights is None:
+            return starter(batch.points, k, options.init, options.min_seed_distance)
+        return weighted_starter(batch.points, batch.weights, k, options.init, options.min_seed_distance)
+
+    def _new_run(self, batch: Batch, centres: Matrix) -> Run:
+        return start_run(batch.points, centres, batch.weights, self._on_sphere)
 
     def _best_start(self, batch: Batch, k: int, small_shift: float) -> Matrix:
         """Only the starts are kept, and the best is run again: that bounds the memory of many restarts."""
@@ -188,18 +184,20 @@ class KMeans(Method[KMeansRequest]):
 
         def wcss_and_start(run: int) -> tuple[float, Matrix]:
             centres = start_of(run)
-            labels = lloyd(points, centres, self.options.max_iter, small_shift).labels
-            return float(group_moments(points, labels, k).squares.sum()), centres
+            labels = lloyd(self._new_run(batch, centres), self.options.max_iter, small_shift).labels
+            return float(group_moments(points, labels, k, batch.weights).squares.sum()), centres
 
-        if self._runs == 1:
+        runs = self._runs(batch)
+        if runs == 1:
             return start_of(0)
-        tried = parallel_map(wcss_and_start, range(self._runs), self._runs * points.size * k, "restarts")
+        tried = parallel_map(wcss_and_start, range(runs), runs * points.size * k, "restarts")
         _, best = min(tried, key=lambda outcome: outcome[0])
         return best
 
     def fit(self, batch: Batch, k: int | None) -> Clustering:
         assert k
         check_distinct(batch, k)
+        check_weighted_rows(batch, k)
         small_shift = _small_shift(InMemory(batch), self.options.tol)
         steps: list[Totals] = []
 
@@ -209,7 +207,7 @@ class KMeans(Method[KMeansRequest]):
 
         start = self._best_start(batch, k, small_shift)
         watch = record if self.options.includes("steps") else None
-        fit = lloyd(batch.points, start, self.options.max_iter, small_shift, watch)
+        fit = lloyd(self._new_run(batch, start), self.options.max_iter, small_shift, watch)
         totals = Totals.of(batch, fit.labels, fit.members, k)
         clustering = clustering_of(
             fit.centres, totals, fit.iterations, fit.converged, bool(self.options.given_start), steps
@@ -222,12 +220,12 @@ class KMeans(Method[KMeansRequest]):
         small_shift = _small_shift(dataset, self.options.tol)
         resident = dataset.for_many_passes()
 
-        def reduce(task: Callable[[Matrix], Any], merge: Callable[[Any, Any], Any]) -> Any:
-            return resident.reduce(lambda batch: task(batch.points), merge, "seeding")
+        def reduce(task: Callable[[Matrix, Vector | None], Any], merge: Callable[[Any, Any], Any]) -> Any:
+            return resident.reduce(lambda batch: task(batch.points, batch.weights), merge, "seeding")
 
         if looks_for_far_groups:
             start = with_far_groups(reduce, start, np.random.default_rng(self.options.seed))
-        return batched_lloyd(reduce, start, self.options.max_iter, small_shift)
+        return batched_lloyd(reduce, start, self.options.max_iter, small_shift, self._on_sphere)
 
     def _iterate_in_batches(self, dataset: Dataset, start: Matrix, looks_for_far_groups: bool) -> Clustering:
         k = len(start)
@@ -265,8 +263,17 @@ class KMeans(Method[KMeansRequest]):
         count, width = batch.points.shape
         return Cost(costs.FLOAT_BYTES * count * (3 * width + 20), 30 * count * row_work(width, k))
 
+    def _weighted_trial(self, batch: Batch, weights: Vector, k: int, rng: np.random.Generator) -> Indices:
+        k = min(k, count_distinct(batch.points[weights > 0], k)) if weights.any() else 1
+        if k == 1:
+            return np.zeros(len(batch), np.int64)
+        start = quick_centres(repeated_rows(batch.points, weights, k, rng), k, rng)
+        return lloyd(self._new_run(batch, start), self.options.max_iter).labels
+
     def trial_labels(
         self, batch: Batch, ks: Sequence[int], rng: np.random.Generator, trial: Trial
     ) -> list[Indices]:
+        if batch.weights is not None:
+            return [self._weighted_trial(batch, batch.weights, k, rng) for k in ks]
         search = quick_labelings if trial == "reference" else careful_labelings
         return search(batch.space, ks, rng)

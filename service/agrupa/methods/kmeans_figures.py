@@ -46,23 +46,26 @@ class Totals:
     original: Moments
     in_order_of_appearance: list[int]
     labels_changed: bool
+    sizes: Indices
 
     @classmethod
     def of(cls, batch: Batch, labels: Indices, members: Indices, k: int) -> "Totals":
         """`members` are the labels of the iteration before, which differ only if it was stopped early."""
         changed = members is not labels and not np.array_equal(members, labels)
-        points = group_moments(batch.points, labels, k)
+        points = group_moments(batch.points, labels, k, batch.weights)
         if batch.points is batch.table.numbers and not changed:
             original = points
         else:
             coding = batch.preprocessor.step(Coding)
             with reserve(costs.copies(2 if coding.encode else 0, *batch.coded.shape)):
-                original = group_moments(coding.coded(batch.table, batch.table.numbers), members, k)
+                original = group_moments(
+                    coding.coded(batch.table, batch.table.numbers), members, k, batch.weights
+                )
+        sizes = (
+            points.size[:, 0].astype(np.int64) if batch.weights is None else np.bincount(labels, minlength=k)
+        )
         return cls(
-            points,
-            original,
-            _in_order_of_appearance(labels, int(np.count_nonzero(points.size[:, 0]))),
-            changed,
+            points, original, _in_order_of_appearance(labels, int(np.count_nonzero(sizes))), changed, sizes
         )
 
     def merge(self, later: "Totals") -> "Totals":
@@ -72,6 +75,7 @@ class Totals:
             merge_moments(self.original, later.original),
             list(dict.fromkeys(self.in_order_of_appearance + later.in_order_of_appearance)),
             self.labels_changed or later.labels_changed,
+            self.sizes + later.sizes,
         )
 
 
@@ -127,5 +131,6 @@ def clustering_of(
         converged=converged,
         steps=history or None,
     )
-    sizes = moments.size[:, 0].astype(np.int64)
-    return Clustering(k, None, Prototypes(centres, np.argsort(order)), figures.sparse(), sizes=sizes)
+    return Clustering(
+        k, None, Prototypes(centres, np.argsort(order)), figures.sparse(), sizes=totals.sizes[order]
+    )

@@ -12,7 +12,15 @@ from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.hierarchy.tree import number_by_appearance
 from agrupa.kernels.jit import Indices
 from agrupa.kernels.partition import medoids
-from agrupa.methods.base import Clustering, Method, Trial, check_distinct, check_row_count
+from agrupa.kernels.statistics.moments import for_kernel
+from agrupa.methods.base import (
+    Clustering,
+    Method,
+    Trial,
+    check_distinct,
+    check_row_count,
+    check_weighted_rows,
+)
 from agrupa.methods.predictors import Prototypes
 from agrupa.prepare.batch import Batch
 from agrupa.schemas.base import Answer, Array
@@ -34,7 +42,7 @@ class KMedoidsFigures(Answer):
     medoids: Array[int]
     """The input row at the centre of each cluster."""
     total_distance: float
-    """From every row to its medoid."""
+    """From every row to its medoid, times any weight."""
 
 
 class KMedoidsResponse(KMedoidsFigures, ClusteringResponse):
@@ -64,6 +72,7 @@ class KMedoids(Method[KMedoidsRequest]):
     example = {"data": MIXED_SHOPS, "k": 3}
     request = KMedoidsRequest
     response = KMedoidsResponse
+    takes_weights = True
     # Its time is quadratic in the rows.
     sweep_rows = 3_000
     trial_rows = 600
@@ -75,6 +84,8 @@ class KMedoids(Method[KMedoidsRequest]):
         assert k
         check_row_count(k, len(batch))
         check_distinct(batch, k)
+        check_weighted_rows(batch, k)
+        weights = for_kernel(batch.weights)
         restarts = self.options.n_init
         if medoids.needs_samples(len(batch), k):
             warn(
@@ -83,10 +94,12 @@ class KMedoids(Method[KMedoidsRequest]):
                 f"{restarts or medoids.SAMPLES} samples of {medoids.SAMPLE_ROWS:,}. Every row was then assigned "
                 "to its nearest medoid.",
             )
-        found = medoids.find_medoids(batch.space, k, restarts, np.random.default_rng(self.options.seed))
+        found = medoids.find_medoids(
+            batch.space, k, restarts, np.random.default_rng(self.options.seed), weights
+        )
         numbers = number_by_appearance(found.labels, k)
         by_cluster = found.medoids[np.argsort(numbers)]
-        figures = KMedoidsFigures(medoids=batch.rows.number(by_cluster), total_distance=found.distances.sum())
+        figures = KMedoidsFigures(medoids=batch.rows.number(by_cluster), total_distance=found.total(weights))
         predictor = Prototypes(batch.points[found.medoids], numbers)
         return Clustering(k, found.labels, predictor, figures, medoids=by_cluster)
 
@@ -100,10 +113,15 @@ class KMedoids(Method[KMedoidsRequest]):
         if trial == "sweep":
             restarts = 5 if len(batch) < _FEW_ROWS else 2
         most = count_distinct(batch.space.rows, ks[-1])
+        weights = for_kernel(batch.weights)
+        if len(weights):
+            most = max(1, min(most, int(np.count_nonzero(weights))))
         labelings = []
         for k in ks:
             if min(k, most) == 1:
                 labelings.append(np.zeros(len(batch), np.int64))
             else:
-                labelings.append(medoids.find_medoids(batch.space, min(k, most), restarts, rng).labels)
+                labelings.append(
+                    medoids.find_medoids(batch.space, min(k, most), restarts, rng, weights).labels
+                )
         return labelings

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from agrupa.errors import TableError
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.statistics.moments import Moments, combine, group_moments
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.metric import Metric
@@ -38,10 +38,11 @@ def merge_each(merge: Merge[Any]) -> Merge[list[Any]]:
     return lambda first, second: [merge(a, b) for a, b in zip(first, second, strict=True)]
 
 
-def level_counts(column: Column) -> Indices:
-    """How many rows have each of a categorical column's levels."""
-    present = column.values[~np.isnan(column.values)]
-    return np.bincount(present.astype(np.int64), minlength=len(column.levels))
+def level_counts(column: Column, weights: Vector | None = None) -> Any:
+    """How many rows, or how much of their weight, has each of a categorical column's levels."""
+    known = ~np.isnan(column.values)
+    levels = column.values[known].astype(np.int64)
+    return np.bincount(levels, None if weights is None else weights[known], len(column.levels))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Missing cells: refusing them, dropping their rows, or filling them in."""
 
 from dataclasses import dataclass
-from typing import Self
+from operator import add
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from agrupa.kernels.distances.neighbors import nearest
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.coding import Coding
-from agrupa.prepare.dataset import Dataset, Summary
+from agrupa.prepare.dataset import Dataset, Summary, level_counts, merge_each
 from agrupa.prepare.measures import MEASURES
 from agrupa.prepare.metric import Metric
 from agrupa.prepare.scaling import Scaling
@@ -187,6 +188,17 @@ class DonorFill(Step):
         return None
 
 
+def _weighted_level_counts(dataset: Dataset) -> dict[str, Any]:
+    names = [feature.name for feature in dataset.features if feature.is_categorical]
+
+    def count(batch: Batch) -> list[Any]:
+        return [
+            level_counts(column, batch.weights) for column in batch.table.features if column.is_categorical
+        ]
+
+    return dict(zip(names, dataset.reduce(count, merge_each(add), "levels"), strict=True)) if names else {}
+
+
 @dataclass(frozen=True)
 class Fill(Step):
     """Holds each feature's mean or commonest level, or NaN if it has none, and puts it in the gaps if asked to.
@@ -201,13 +213,19 @@ class Fill(Step):
     def fit(cls, dataset: Dataset, plan: Plan) -> Self:
         summary = dataset.summary
         account_for_rows(summary)
-        # Under a binary measure, numbers must stay 0 or 1.
-        means = summary.moments.mean.round() if plan.measure.is_binary else summary.moments.mean
+        means = summary.moments.mean
+        counts_by_name: dict[str, Any] = summary.level_counts
+        if dataset.weighing:
+            means = dataset.moments_of(lambda batch: batch.table.numbers).mean[0]
+            counts_by_name = _weighted_level_counts(dataset)
+        if plan.measure.is_binary:
+            # Numbers must stay 0 or 1.
+            means = means.round()
         next_mean = iter(means.tolist())
         fills = {}
         for feature in dataset.features:
             if feature.is_categorical:
-                counts = summary.level_counts[feature.name]
+                counts = counts_by_name[feature.name]
                 fills[feature.name] = float(counts.argmax()) if counts.any() else np.nan
             else:
                 fills[feature.name] = next(next_mean)

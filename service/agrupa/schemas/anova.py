@@ -43,7 +43,8 @@ class Variable(Answer):
     p_value: float | None
     """If the groups were clustered on this variable, p only ranks it: even noise, once split, is significant."""
     df_between: int
-    df_within: int
+    df_within: int | float
+    """With row weights, it goes by the `effective_size`."""
     ss_between: float
     ss_within: float
     ms_between: float | None
@@ -76,6 +77,9 @@ class AnovaTables(Answer):
     most_discriminant: str | None
     categorical: list[Categorical]
     manova: Manova | None
+    weighted_sizes: Array[float] | None = None
+    effective_size: float | None = None
+    """With row weights: the number of rows that the tests go by, (Σw)² / Σw²."""
 
 
 class AnovaResponse(AnovaTables, TableAnswer):

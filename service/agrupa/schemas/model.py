@@ -1,8 +1,8 @@
 """The `model` that users store. Every later release must still open every version."""
 
-from typing import Final, Literal
+from typing import Final, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from agrupa.schemas.base import Stored
 from agrupa.schemas.density import StoredExemplars
@@ -53,3 +53,9 @@ class Model(Stored):
     """The cluster of each prototype."""
     exemplars: StoredExemplars | None = None
     mixture: StoredMixture | None = None
+
+    @model_validator(mode="after")
+    def _migrated(self) -> Self:
+        """Version 2 only added fields, and their defaults are what version 1 did."""
+        self.version = VERSION
+        return self

@@ -32,6 +32,7 @@ class Validation(Answer):
     """The distinct labels, sorted. Lists by cluster are in this order."""
     k: int | None = None
     sizes: Array[int] | None = None
+    weighted_sizes: Array[float] | None = None
     wcss: float | None = None
     agreement: Agreement | None = None
 

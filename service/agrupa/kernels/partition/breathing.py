@@ -11,7 +11,8 @@ from agrupa.kernels.hierarchy.centres import merge_centres
 from agrupa.kernels.hierarchy.linkages import WARD
 from agrupa.kernels.hierarchy.tree import Tree, by_height
 from agrupa.kernels.jit import Indices, Matrix, Vector
-from agrupa.kernels.partition.lloyd import iterate, start_run
+from agrupa.kernels.partition.iterations import iterate
+from agrupa.kernels.partition.lloyd import start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres
 from agrupa.kernels.partition.seeds import greedy_centres
 from agrupa.kernels.partition.splits import Splits, best_splits

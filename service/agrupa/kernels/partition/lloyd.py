@@ -6,8 +6,6 @@ passes its slack. Ties go to the first centre.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +19,10 @@ from agrupa.kernels.partition.nearest_centres import (
     squared_distance,
     two_nearest,
 )
-from agrupa.kernels.partition.product_filter import ProductFilter, make_filter, pays, renew_slack, set_centres
+from agrupa.kernels.partition.product_filter import ProductFilter, renew_slack, set_centres
 from agrupa.kernels.simd import LANES, root, scratch, scratch_indices, splat, store
-from agrupa.parallel import parallel_map, progress
+from agrupa.kernels.statistics.moments import for_kernel, weight_of
+from agrupa.parallel import parallel_map
 
 # Rows whose slack is checked in one go: few enough that the list of those due stays in the first-level cache.
 _SCAN_ROWS = 1024
@@ -34,18 +33,19 @@ _TWO_VECTORS = 2 * LANES
 # rows are due for each label that changed in the last iteration.
 _SCAN_WORK = 0.7
 _DUE_PER_CHANGE = 200
-# A run of no more iterations than this would not repay the product filter's copy of the table.
-_SHORT_RUN = 10
 
 
 class Run(NamedTuple):
     """The state of Lloyd's algorithm, for n rows of p columns and k centres.
 
     A cluster's sums are its rows' offsets from its anchor, and then their count. Only rows that change
-    cluster touch them. Anchors keep them small, and exact for whole numbers.
+    cluster touch them. Anchors keep them small, and exact for whole numbers. With row weights the sums are made
+    anew in each iteration, since taking a heavy row out of one would leave its rounding error behind.
     """
 
     rows: Matrix  # n × p
+    weights: Vector  # (n,), or NO_WEIGHTS
+    on_sphere: bool  # whether centres are kept at length 1, as the rows are for cosine distance
     block_size: int
     labels: Indices  # (n,); −1 before the first assignment
     slack: Vector  # (n,)
@@ -79,6 +79,20 @@ def _relabel(run: Run, block: int, row: int, label: int) -> None:
 
 
 @inline
+def _sum_weighted(run: Run, block: int) -> None:
+    """Make a block's sums anew, with each row counted by its weight."""
+    run.sums[block] = 0.0
+    for row in range(block * run.block_size, min((block + 1) * run.block_size, len(run.labels))):
+        weight = run.weights[row]
+        values = run.rows[row]
+        sums = run.sums[block, run.labels[row]]
+        anchor = run.anchors[run.labels[row]]
+        for column in range(len(values)):
+            sums[column] += weight * (values[column] - anchor[column])
+        sums[-1] += weight
+
+
+@inline
 def _assign_rows(run: Run, block: int, chosen: Indices, panel: Cube, found: Vector) -> int:
     """Give up to LANES rows their nearest centre and a new slack. Returns how many labels changed.
 
@@ -94,7 +108,8 @@ def _assign_rows(run: Run, block: int, chosen: Indices, panel: Cube, found: Vect
         run.slack[row] = found[lane] + run.drift[label + 1] * BOUND_MARGIN
         if run.labels[row] != label:
             _relabel(run, block, row, label)
-            changes += 1
+            # A row of no weight moves no centre.
+            changes += int(weight_of(run.weights, row) > 0)
     return changes
 
 
@@ -122,6 +137,8 @@ def _assign_block(run: Run, block: int) -> None:
             due[i - ready] = due[i]
         count -= ready
     run.changes[block] = changes
+    if len(run.weights):
+        _sum_weighted(run, block)
 
 
 @inline
@@ -140,7 +157,7 @@ def _refill(run: Run, cluster: int) -> None:
     largest_square = -1.0
     for row in range(len(run.rows)):
         square = squared_distance(run.rows[row], run.centres[run.labels[row]])
-        if square > largest_square and run.totals[run.labels[row], -1] > 1:
+        if square > largest_square and 0 < weight_of(run.weights, row) < run.totals[run.labels[row], -1]:
             farthest = row
             largest_square = square
     run.sums[:, cluster] = 0.0
@@ -148,19 +165,34 @@ def _refill(run: Run, cluster: int) -> None:
         run.anchors[cluster, column] = run.rows[farthest, column]
     _relabel(run, farthest // run.block_size, farthest, cluster)
     run.slack[farthest] = -np.inf
+    if len(run.weights):
+        _sum_weighted(run, farthest // run.block_size)
+
+
+@inline
+def _length_of_mean(totals: Vector, anchor: Vector) -> float:
+    square = 0.0
+    for column in range(len(anchor)):
+        square += (anchor[column] + totals[column] / totals[-1]) ** 2
+    return math.sqrt(square)
 
 
 @kernel
-def move_centres(totals: Matrix, anchors: Matrix, centres: Matrix, moves: Vector) -> float:
+def move_centres(totals: Matrix, anchors: Matrix, on_sphere: bool, centres: Matrix, moves: Vector) -> float:
     """Move each centre to its cluster's mean, and write how far. Returns the sum of the squared moves.
 
     The arrays are as in `Run`, and no cluster may be empty.
     """
     shift = 0.0
     for cluster in range(len(centres)):
+        length = _length_of_mean(totals[cluster], anchors[cluster]) if on_sphere else 1.0
+        if length == 0:
+            # Opposite rows have no mean direction, and any centre serves them equally.
+            moves[cluster] = 0.0
+            continue
         square = 0.0
         for column in range(centres.shape[1]):
-            mean = anchors[cluster, column] + totals[cluster, column] / totals[cluster, -1]
+            mean = (anchors[cluster, column] + totals[cluster, column] / totals[cluster, -1]) / length
             square += (mean - centres[cluster, column]) ** 2
             centres[cluster, column] = mean
         moves[cluster] = np.sqrt(square)
@@ -190,7 +222,7 @@ def _update(run: Run) -> float:
         if run.totals[cluster, -1] == 0:
             _refill(run, cluster)
             _add_up_blocks(run)
-    shift = move_centres(run.totals, run.anchors, run.centres, run.moves)
+    shift = move_centres(run.totals, run.anchors, run.on_sphere, run.centres, run.moves)
     _add_drift(run)
     return shift
 
@@ -223,13 +255,15 @@ def advance(
     return max_iter, False
 
 
-def start_run(rows: Matrix, centres: Matrix) -> Run:
+def start_run(rows: Matrix, centres: Matrix, weights: Vector | None = None, on_sphere: bool = False) -> Run:
     """A run on `rows` (n × p) from a copy of `centres` (k × p), with no row assigned yet."""
     k, width = centres.shape
     block_size = block_size_for(rows, k)
     blocks = math.ceil(len(rows) / block_size)
     run = Run(
         rows=rows,
+        weights=for_kernel(weights),
+        on_sphere=on_sphere,
         block_size=block_size,
         labels=np.empty(len(rows), np.int64),
         slack=np.empty(len(rows)),
@@ -264,70 +298,9 @@ def assign(run: Run, product: ProductFilter | None = None) -> None:
     parallel_map(assign_block, range(len(run.changes)), work)
 
 
-def cluster_totals(rows: Matrix, centres: Matrix, anchors: Matrix) -> Matrix:
+def cluster_totals(rows: Matrix, weights: Vector | None, centres: Matrix, anchors: Matrix) -> Matrix:
     """Assign some rows once. Returns their `Run.totals`, k × (p + 1), which add up over the parts of a table."""
-    run = start_run(rows, centres)
+    run = start_run(rows, centres, weights)
     run.anchors[:] = anchors
     assign(run)
     return np.asarray(run.sums.sum(axis=0))
-
-
-def iterate(
-    run: Run,
-    max_iter: int,
-    few_changes: int = 0,
-    small_shift: float = 0.0,
-    watch: Callable[[Run], None] | None = None,
-) -> tuple[int, bool]:
-    """Iterate, in parallel if the table is large. Returns the iterations made, and whether the run settled.
-
-    It settles when at most `few_changes` labels change, or the centres' squared moves add up to less than
-    `small_shift`. `watch` sees the run after each iteration.
-    """
-    if len(run.changes) == 1 and watch is None:
-        return advance(run, max_iter, False, few_changes, small_shift)
-    product = None
-    for iteration in range(1, max_iter + 1):
-        progress("iterations", (iteration - 1) / max_iter)
-        # The filter confirms labels, so it needs those of a first iteration.
-        if iteration == 2 and max_iter > _SHORT_RUN and pays(run.rows.shape[1], len(run.centres)):
-            product = make_filter(run.rows, run.centres)
-        assign(run, product)
-        _, settled = advance(run, 1, True, few_changes, small_shift)
-        if watch is not None:
-            watch(run)
-        if settled:
-            return iteration, True
-    return max_iter, False
-
-
-@dataclass(frozen=True)
-class Fit:
-    """`labels` (n,) are by the nearest of `centres` (k × p), which are the means of the clusters in `members`.
-
-    `labels` and `members` are the same unless iteration was stopped early.
-    """
-
-    labels: Indices
-    members: Indices
-    centres: Matrix
-    iterations: int
-    converged: bool
-
-
-def lloyd(
-    rows: Matrix,
-    centres: Matrix,
-    max_iter: int,
-    small_shift: float = 0.0,
-    watch: Callable[[Run], None] | None = None,
-) -> Fit:
-    """The k-means fit (Lloyd, 1982) of `rows` (n × p) from `centres` (k × p). See `iterate` for the rest."""
-    run = start_run(rows, centres)
-    iterations, settled = iterate(run, max_iter, small_shift=small_shift, watch=watch)
-    members = run.labels
-    if run.changes.any():
-        # The centres have moved since the rows were last assigned.
-        members = members.copy()
-        assign(run)
-    return Fit(run.labels, members, run.centres, iterations, converged=settled or not run.changes.any())

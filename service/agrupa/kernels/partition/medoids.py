@@ -11,7 +11,19 @@ from agrupa.kernels.distances.space import Space, pair_work, subspace, toward
 from agrupa.kernels.distances.tiles import TILE_ROWS, consecutive, fill
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.partition.seeds import greedy_seeds
-from agrupa.kernels.simd import LANES, aligned, load, padded, scratch, scratch_indices, smaller, splat, store
+from agrupa.kernels.simd import (
+    LANES,
+    aligned,
+    load,
+    multiply_add,
+    padded,
+    scratch,
+    scratch_indices,
+    smaller,
+    splat,
+    store,
+)
+from agrupa.kernels.statistics.moments import NO_WEIGHTS, weight_of
 from agrupa.parallel import parallel_map, progress
 
 # A pass over all swaps takes quadratic time. Above EXACT_ROWS, they are searched on SAMPLES samples of
@@ -41,6 +53,7 @@ _RESTART_DISCOUNT = 20
 class _State(NamedTuple):
     """k medoids, and how they serve n rows. A cluster is a place in `medoids`."""
 
+    weights: Vector  # (n,), or NO_WEIGHTS
     medoids: Indices  # (k,)
     to_medoids: Matrix  # k × padded n
     labels: Indices  # (n,)
@@ -67,8 +80,8 @@ def _reassign(space: Space, state: _State, changed: Indices) -> float:
             state.first[row] = min(distance, first)
             state.second[row] = min(max(distance, first), second)
     total = 0.0
-    for distance in state.first:
-        total += distance
+    for row in range(space.targets):
+        total += weight_of(state.weights, row) * state.first[row]
     return total
 
 
@@ -99,9 +112,10 @@ def _weigh_candidates(
                 first = splat(state.first[row])
                 with_own_medoid = smaller(to_candidates, first)
                 without_it = smaller(to_candidates, splat(state.second[row]))
-                change = change + (with_own_medoid - first)
+                weight = splat(weight_of(state.weights, row))
+                change = multiply_add(with_own_medoid - first, weight, change)
                 at = state.labels[row] * _BATCH + j
-                store(removing, at, load(removing, at) + (without_it - with_own_medoid))
+                store(removing, at, multiply_add(without_it - with_own_medoid, weight, load(removing, at)))
             store(adding, j, change)
 
 
@@ -132,11 +146,12 @@ class _Optimum(NamedTuple):
     medoids: Indices
 
 
-def _swap_until_settled(space: Space, medoids: Indices) -> _Optimum:
+def _swap_until_settled(space: Space, weights: Vector, medoids: Indices) -> _Optimum:
     """Go round the batches of candidates, swapping, until a whole turn finds no swap that helps."""
     count = space.targets
     k = len(medoids)
     state = _State(
+        weights=weights,
         medoids=medoids.copy(),
         to_medoids=aligned(k, padded(count)),
         labels=indices(count),
@@ -181,6 +196,10 @@ class Medoids:
     labels: Indices
     distances: Vector
 
+    def total(self, weights: Vector) -> float:
+        """The sum of the distances, each times its row's weight."""
+        return float((self.distances * weights if len(weights) else self.distances).sum())
+
 
 def assign_to_medoids(space: Space, medoids: Indices) -> Medoids:
     """The clustering around the rows `medoids` (k,). Each is in its own cluster, even if two are equal."""
@@ -213,7 +232,7 @@ def _greedy_start(space: Space, k: int, rng: np.random.Generator) -> Indices:
     return np.concatenate([distinct, unused[: k - len(distinct)]])
 
 
-def _from_all_rows(space: Space, k: int, restarts: int, rng: np.random.Generator) -> Medoids:
+def _from_all_rows(space: Space, weights: Vector, k: int, restarts: int, rng: np.random.Generator) -> Medoids:
     starts = []
     for attempt in range(restarts):
         # Greedy starts resemble each other, so every other one is plain random.
@@ -222,12 +241,12 @@ def _from_all_rows(space: Space, k: int, restarts: int, rng: np.random.Generator
         else:
             starts.append(rng.choice(space.targets, k, replace=False))
     work = restarts * space.targets**2 * pair_work(space) / _RESTART_DISCOUNT
-    optima = parallel_map(lambda start: _swap_until_settled(space, start), starts, work, "restarts")
+    optima = parallel_map(lambda start: _swap_until_settled(space, weights, start), starts, work, "restarts")
     best = min(optima, key=lambda optimum: optimum.total)
     return assign_to_medoids(space, best.medoids)
 
 
-def _from_samples(space: Space, k: int, samples: int, rng: np.random.Generator) -> Medoids:
+def _from_samples(space: Space, weights: Vector, k: int, samples: int, rng: np.random.Generator) -> Medoids:
     """After CLARA (Kaufman and Rousseeuw, 1990).
 
     Each sample holds the best medoids so far and starts from them. All rows decide which medoids are best.
@@ -235,15 +254,27 @@ def _from_samples(space: Space, k: int, samples: int, rng: np.random.Generator) 
     best = assign_to_medoids(space, _greedy_start(space, k, rng))
     for _ in range(samples):
         sample = np.union1d(rng.choice(space.targets, SAMPLE_ROWS, replace=False), best.medoids)
-        optimum = _swap_until_settled(subspace(space, sample), np.searchsorted(sample, best.medoids))
+        own_weights = weights[sample] if len(weights) else weights
+        optimum = _swap_until_settled(
+            subspace(space, sample), own_weights, np.searchsorted(sample, best.medoids)
+        )
         found = assign_to_medoids(space, sample[optimum.medoids])
-        if found.distances.sum() < best.distances.sum():
+        if found.total(weights) < best.total(weights):
             best = found
     return best
 
 
-def find_medoids(space: Space, k: int, restarts: int | None, rng: np.random.Generator) -> Medoids:
-    """The k medoids with the least total distance found, in `restarts` starts or, on a large table, samples."""
+def find_medoids(
+    space: Space, k: int, restarts: int | None, rng: np.random.Generator, weights: Vector = NO_WEIGHTS
+) -> Medoids:
+    """The k medoids with the least total distance found, in `restarts` starts or, on a large table, samples.
+
+    A row of weight 0 is never a medoid, so k rows must have more.
+    """
+    if not weights.all():
+        counted = np.flatnonzero(weights)
+        found = find_medoids(subspace(space, counted), k, restarts, rng, weights[counted])
+        return assign_to_medoids(space, counted[found.medoids])
     if needs_samples(space.targets, k):
-        return _from_samples(space, k, restarts or SAMPLES, rng)
-    return _from_all_rows(space, k, restarts or default_restarts(space), rng)
+        return _from_samples(space, weights, k, restarts or SAMPLES, rng)
+    return _from_all_rows(space, weights, k, restarts or default_restarts(space), rng)

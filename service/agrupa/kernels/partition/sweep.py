@@ -8,7 +8,8 @@ from agrupa.kernels.distances.space import Space
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices
 from agrupa.kernels.partition.breathing import breathe, grown
-from agrupa.kernels.partition.lloyd import lloyd
+from agrupa.kernels.partition.iterations import lloyd
+from agrupa.kernels.partition.lloyd import start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres
 from agrupa.kernels.partition.search import SMALL_TABLE, best_of_restarts
 
@@ -40,7 +41,7 @@ def careful_labelings(space: Space, ks: Sequence[int], rng: np.random.Generator)
         else:
             start = grown(rows, centres, k, rng)
         centres = breathe(rows, start, _BREATHING_DEPTH, rng)
-        labelings.append(lloyd(rows, centres, _MAX_ITERATIONS).labels)
+        labelings.append(lloyd(start_run(rows, centres), _MAX_ITERATIONS).labels)
     return labelings
 
 

@@ -6,11 +6,13 @@ import numpy as np
 from scipy import special
 
 from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
-from agrupa.kernels.statistics.moments import Moments
+from agrupa.kernels.statistics.moments import Moments, for_kernel, weight_of
 from agrupa.parallel import parallel_map
 
 # Rough nanoseconds to sort and rank one cell.
 _RANK_WORK = 10
+# Two unequal values give 0.5. Less than this is what rounded weights leave of a constant column.
+_LEAST_RANK_SQUARES = 1e-6
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,18 @@ class Anova:
 
 
 @np.errstate(all="ignore")
-def one_way(moments: Moments) -> Anova:
-    """Fisher's F test for each column, from moments (k, p). A group counts where it has values."""
+def one_way(moments: Moments, to_effective: float = 1.0) -> Anova:
+    """Fisher's F test for each column, from moments (k, p). A group counts where it has values.
+
+    With row weights, `to_effective` scales them to the number of rows that the degrees of freedom go by.
+    """
     groups = np.count_nonzero(moments.size, axis=0).astype(float)
     df_between = groups - 1
-    df_within = moments.size.sum(axis=0) - groups
+    df_within = np.maximum(moments.size.sum(axis=0) * to_effective - groups, 0)
     ss_between = (moments.size * moments.centred_means**2).sum(axis=0)
     ss_within = moments.squares.sum(axis=0)
     ms_between = ss_between / df_between
-    ms_within = ss_within / df_within
+    ms_within = np.where(df_within > 0, ss_within / df_within, np.nan)
     f = ms_between / ms_within
     p_value = special.fdtrc(df_between, df_within, f)
     eta_squared = ss_between / (ss_between + ss_within)
@@ -61,7 +66,7 @@ def welch(moments: Moments) -> tuple[Vector, Vector, Vector]:
     """
     k = len(moments.size)
     means = moments.centred_means
-    weights = moments.size / moments.variance
+    weights = moments.size / np.where(moments.size > 1, moments.squares / (moments.size - 1), 0)
     shares = weights / weights.sum(axis=0)
     weighted_mean = (shares * means).sum(axis=0)
     between = (weights * (means - weighted_mean) ** 2).sum(axis=0)
@@ -73,31 +78,39 @@ def welch(moments: Moments) -> tuple[Vector, Vector, Vector]:
 
 
 @kernel
-def _sum_ranks(values: Vector, order: Indices, labels: Indices, sums: Vector) -> float:
+def _sum_ranks(
+    values: Vector, order: Indices, labels: Indices, weights: Vector, total: float, sums: Vector
+) -> float:
     """Add each row's rank, less the mean rank, to its group in `sums` (k,). Returns the sum of their squares.
 
-    `order` sorts the values. Equal values share the mean of their ranks.
+    `order` sorts the values. Equal values share the mean of their ranks. The rows' weights add up to `total`.
     """
     squares = 0.0
+    below = 0.0
     start = 0
     while start < len(order):
+        tied = weight_of(weights, order[start])
         stop = start + 1
         while stop < len(order) and values[order[stop]] == values[order[start]]:
+            tied += weight_of(weights, order[stop])
             stop += 1
-        rank = (start + stop - len(order)) / 2
+        rank = below + (tied - total) / 2
         for i in range(start, stop):
-            sums[labels[order[i]]] += rank
-        squares += (stop - start) * rank * rank
+            sums[labels[order[i]]] += weight_of(weights, order[i]) * rank
+        squares += tied * rank * rank
+        below += tied
         start = stop
     return squares
 
 
-def kruskal_wallis(rows: Matrix, labels: Indices, k: int) -> tuple[Vector, Vector]:
+def kruskal_wallis(
+    rows: Matrix, labels: Indices, k: int, weights: Vector | None = None
+) -> tuple[Vector, Vector]:
     """H, corrected for ties, and its p-value for each column: both (p,). Follows Kruskal and Wallis (1952).
 
     Missing cells are left out. NaN for a constant column.
     """
-    full_sizes = np.bincount(labels, minlength=k)
+    full_sizes = np.bincount(labels, weights, k)
 
     def statistic(column: int) -> float:
         values = np.ascontiguousarray(rows[:, column])
@@ -105,12 +118,15 @@ def kruskal_wallis(rows: Matrix, labels: Indices, k: int) -> tuple[Vector, Vecto
         # NaN sorts last.
         order = np.argsort(values)[: len(values) - missing]
         rank_sums = np.zeros(k)
-        total_squares = _sum_ranks(values, order, labels, rank_sums)
-        if total_squares == 0:
+        sizes = full_sizes
+        if missing:
+            sizes = np.bincount(labels[order], None if weights is None else weights[order], k)
+        total = float(sizes.sum())
+        total_squares = _sum_ranks(values, order, labels, for_kernel(weights), total, rank_sums)
+        if total_squares < _LEAST_RANK_SQUARES:
             return np.nan
-        sizes = np.bincount(labels[order], minlength=k) if missing else full_sizes
-        between_squares = (rank_sums**2 / np.maximum(sizes, 1)).sum()
-        return float((len(order) - 1) * between_squares / total_squares)
+        between_squares = (rank_sums**2 / np.where(sizes > 0, sizes, 1)).sum()
+        return float((total - 1) * between_squares / total_squares)
 
     h = np.array(parallel_map(statistic, range(rows.shape[1]), _RANK_WORK * rows.size, "ranks"))
     return h, special.chdtrc(k - 1, h)

@@ -27,13 +27,13 @@ def chi_square(crossing: Crossing) -> ChiSquare:
     smaller_df = min(row_df, column_df)
     if smaller_df < 1:
         return ChiSquare(None, 0, None, None)
-    count = int(crossing.counts.sum())
+    count = crossing.counts.sum().item()
     products = row_totals[crossing.rows] * column_totals[crossing.columns]
     expected = products / count
     from_filled_cells = ((crossing.counts - expected) ** 2 / expected).sum()
     # An empty cell adds its expected count, and the products of all cells add up to count².
     from_empty_cells = (count**2 - products.sum()) / count
-    statistic = float(from_filled_cells + from_empty_cells)
+    statistic = max(0.0, float(from_filled_cells + from_empty_cells))
     df = row_df * column_df
     cramers_v = min(1.0, (statistic / count / smaller_df) ** 0.5)
     return ChiSquare(statistic, df, float(special.chdtrc(df, statistic)), cramers_v)

@@ -1,10 +1,14 @@
 """How far two labelings of the same rows agree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from agrupa.kernels.jit import Indices
+from agrupa.kernels.jit import Indices, Vector
+
+# Whole numbers, or sums of row weights.
+Counts = NDArray[Any]
 
 
 class Crossing(NamedTuple):
@@ -12,23 +16,28 @@ class Crossing(NamedTuple):
 
     rows: Indices
     columns: Indices
-    counts: Indices
+    counts: Counts
 
     @property
-    def row_totals(self) -> Indices:
+    def row_totals(self) -> Counts:
         """The count in each row of the table, up to the last that is not empty."""
-        return np.bincount(self.rows, self.counts).astype(np.int64)
+        return np.bincount(self.rows, self.counts).astype(self.counts.dtype)
 
     @property
-    def column_totals(self) -> Indices:
+    def column_totals(self) -> Counts:
         """The count in each column of the table, up to the last that is not empty."""
-        return np.bincount(self.columns, self.counts).astype(np.int64)
+        return np.bincount(self.columns, self.counts).astype(self.counts.dtype)
 
 
-def cross(first: Indices, second: Indices) -> Crossing:
+def cross(first: Indices, second: Indices, weights: Vector | None = None) -> Crossing:
     """The contingency table of two labelings (n,) that count from 0, with `first` down and `second` across."""
     width = int(second.max(initial=0)) + 1
-    cells, counts = np.unique(first * width + second, return_counts=True)
+    counts: Counts
+    if weights is None:
+        cells, counts = np.unique(first * width + second, return_counts=True)
+    else:
+        cells, cell_of = np.unique((first * width + second)[weights > 0], return_inverse=True)
+        counts = np.bincount(cell_of, weights[weights > 0]).astype(float)
     return Crossing(cells // width, cells % width, counts)
 
 

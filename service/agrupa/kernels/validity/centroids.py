@@ -25,16 +25,18 @@ def calinski_harabasz(moments: Moments) -> float | None:
     sizes = moments.size[:, 0]
     k = int(np.count_nonzero(sizes))
     within_ss = float(moments.squares.sum())
-    if k < 2 or within_ss == 0:
+    if k < 2 or within_ss == 0 or sizes.sum() <= k:
         return None
     ms_between = between_ss(moments) / (k - 1)
     ms_within = within_ss / (float(sizes.sum()) - k)
     return ms_between / ms_within
 
 
-def summed_radii(rows: Matrix, labels: Indices, moments: Moments) -> Vector:
+def summed_radii(rows: Matrix, labels: Indices, moments: Moments, weights: Vector | None = None) -> Vector:
     """Each cluster's total distance from its rows to its mean: (k,)."""
     radii = np.sqrt(squares_to_centre(rows, labels, moments))
+    if weights is not None:
+        radii *= weights
     return np.asarray(np.bincount(labels, weights=radii, minlength=len(moments.size)), float)
 
 
