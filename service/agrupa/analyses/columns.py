@@ -7,21 +7,31 @@ import numpy as np
 from agrupa.analyses.opening import read_raw
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result, one_batch
-from agrupa.analyses.table_answer import column_reading
-from agrupa.errors import AgrupaError
+from agrupa.analyses.table_answer import column_readings
+from agrupa.errors import AgrupaError, TableError
 from agrupa.kernels.jit import Indices
+from agrupa.prepare.weights import with_weights
 from agrupa.schemas.columns import ColumnPreview, ColumnsRequest, ColumnsResponse
 from agrupa.schemas.table import Fault
 from agrupa.tables.interpret import interpret
+from agrupa.tables.lists import as_json_text, holds_lists
 from agrupa.tables.raw import EXACT_INTEGERS, Cells
 
 _SHOWN_ROWS = 3
+# Enough of a list to show its first few numbers.
+_SHOWN_CHARACTERS = 60
+
+
+def _shortened(text: str | None) -> str | None:
+    return text if text is None or len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
 
 
 def _first_cells(cells: Cells, places: Indices) -> Any:
     first = cells.take(places)
     if isinstance(first, np.ndarray):
         return first.tolist()
+    if holds_lists(first):
+        return list(map(_shortened, as_json_text(first).to_pylist()))
     values = first.to_pylist()
     # Longer whole numbers are ids, and a JSON reader would round them.
     if all(value is None or (type(value) is int and abs(value) < EXACT_INTEGERS) for value in values):
@@ -34,11 +44,17 @@ def columns(request: Request[ColumnsRequest]) -> Result:
     raw = read_raw(request)
     faults: list[AgrupaError] = []
     table = interpret(raw, request.options, request.options.features, request.cells("ids"), faults=faults)
+    for column in table.columns:
+        if column.role == "weight":
+            try:
+                with_weights(table, column.values, column.name)
+            except TableError as fault:
+                faults.append(fault)
     table.rows.omissions().warn()
     shown = table.rows.number(np.arange(min(len(table), _SHOWN_ROWS)))
     previews = [
-        ColumnPreview(**vars(column_reading(column)), first_cells=_first_cells(cells, shown))
-        for column, cells in zip(table.columns, raw.columns, strict=True)
+        ColumnPreview(**vars(reading), first_cells=_first_cells(cells, shown))
+        for reading, cells in zip(column_readings(table.columns), raw.columns, strict=True)
     ]
     answer = ColumnsResponse(
         n=len(table),

@@ -10,12 +10,24 @@ from agrupa.prepare.coding import Coding
 from agrupa.prepare.dataset import Dataset
 from agrupa.schemas.table import ColumnReading, ReadingOptions, TableAnswer
 from agrupa.tables.table import Column
+from agrupa.tables.vectors import as_callers_see
 
 
 def column_reading(column: Column) -> ColumnReading:
     """How a column was read."""
     fields: dict[str, Any] = {"name": column.name, "type": column.type, "role": column.role}
     return ColumnReading(**fields, levels=column.levels) if column.levels else ColumnReading(**fields)
+
+
+def column_readings(columns: list[Column]) -> list[ColumnReading]:
+    """How each column was read, with one entry for all the parts of a vector."""
+    readings = []
+    for group in as_callers_see(columns):
+        reading = column_reading(group[0])
+        if group[0].part_of is not None:
+            reading = reading.updated(name=group[0].part_of, type="vector", length=len(group))
+        readings.append(reading)
+    return readings
 
 
 def coded_rows(dataset: Dataset, extra: str) -> Matrix:
@@ -36,7 +48,7 @@ def table_answer(dataset: Dataset, options: ReadingOptions, count: int | None = 
     return TableAnswer(
         n=dataset.count if count is None else count,
         ids=None if rows is None else rows.ids,
-        columns=[column_reading(column) for column in dataset.columns],
+        columns=column_readings(dataset.columns),
         kept_rows=None if rows is None else rows.kept,
         scaled=scaled,
         coded_columns=dataset.preprocessor.step(Coding).names if names_columns else None,

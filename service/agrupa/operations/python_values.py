@@ -16,7 +16,8 @@ from agrupa.job import Job
 from agrupa.operations.handler import answer
 from agrupa.schemas import media
 from agrupa.schemas.table import TableAnswer
-from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables.arrow_input import cells_from_arrow, from_arrow
+from agrupa.tables.lists import is_list_type
 from agrupa.tables.raw import EXACT_INTEGERS, from_matrix
 
 _CELLS = {int, float, str, bool, type(None)}
@@ -59,15 +60,59 @@ def _is_frame(value: Any) -> bool:
     return hasattr(value, "__arrow_c_stream__") and len(getattr(value, "shape", (0, 0))) == 2
 
 
+def _cell(value: Any) -> Any:
+    """A vector stays an array, so that its numbers never become Python objects."""
+    if type(value) in _CELLS:
+        return value
+    return value if _is_numeric_array(value) and value.ndim == 1 else _plain(value)
+
+
+def _line(value: Any) -> Any:
+    """A row, a record or a list of a column's cells."""
+    if isinstance(value, Mapping):
+        return {str(name): _cell(cell) for name, cell in value.items()}
+    if isinstance(value, list | tuple) and not _CELLS.issuperset(map(type, value)):
+        return list(map(_cell, value))
+    return _plain(value)
+
+
+def _has_lists(series: Any) -> bool:
+    return hasattr(series, "isna") and any(isinstance(cell, list | tuple | np.ndarray) for cell in series)
+
+
+def _column(name: str, value: Any) -> Any:
+    """A column of a dict or a data frame. A matrix is a column of vectors."""
+    if _is_numeric_array(value) and value.ndim == 2:
+        return list(value)
+    if isinstance(value, np.ndarray) or not hasattr(value, "__array__"):
+        return _line(list(value) if isinstance(value, np.ndarray) and value.dtype == object else value)
+    try:
+        array = pa.array(value)
+    except pa.ArrowException:
+        if not _has_lists(value):
+            raise
+        # Only pandas holds cells that Arrow cannot. The reader of Python values names the row at fault.
+        return _line(
+            [None if is_missing else cell for cell, is_missing in zip(value, value.isna(), strict=True)]
+        )
+    return cells_from_arrow(name, array) if is_list_type(array.type) else array.to_pylist()
+
+
 def _table(value: Any, option: str) -> Any:
     """A table in a form that the readers take."""
     if _is_numeric_array(value):
         return from_matrix(_floats(value).reshape(len(value), -1))
+    if isinstance(value, Mapping):
+        return {str(name): _column(str(name), column) for name, column in value.items()}
     if not _is_frame(value):
-        return _plain(value)
+        has_rows = isinstance(value, list | tuple) and not _CELLS.issuperset(map(type, value))
+        return list(map(_line, value)) if has_rows else _plain(value)
     try:
         return from_arrow(pa.table(value))
     except (pa.ArrowException, ValueError) as error:
+        columns = dict(value.items()) if hasattr(value, "items") else {}
+        if any(map(_has_lists, columns.values())):
+            return _table(columns, option)
         raise TableError(f"The data frame cannot be read: {error}", option=option) from None
 
 

@@ -23,6 +23,7 @@ from agrupa.tables.rows import Rows
 from agrupa.tables.sources.partitions import Source
 from agrupa.tables.sources.runners import Runner
 from agrupa.tables.table import Column, Table
+from agrupa.tables.vectors import sent_names
 
 # Five times what a sweep over k looks at, and still only megabytes.
 SAMPLE_ROWS = 50_000
@@ -64,7 +65,7 @@ class Partitioned(Dataset):
     def _reader(self, described: bool = False, with_ids: bool = False) -> BatchReader:
         roles = ("feature", "label", "weight", "describe") if described else ("feature", "label", "weight")
         columns = [column for column in self.columns if column.role in roles and column.has_values]
-        names = [self.file_names.get(column.name, column.name) for column in columns]
+        names = [self.file_names.get(name, name) for name in sent_names(columns)]
         id_column = next((column.name for column in self.columns if with_ids and column.role == "id"), None)
         options = ReadingOptions(decimal=self.decimal)
         return BatchReader(self.source.schema, columns, names, options, self.preprocessor, id_column)
@@ -147,7 +148,10 @@ class Partitioned(Dataset):
                 )
             )
 
-        size = costs.FLOAT_BYTES * self.count * self.preprocessor.step(Measuring).width
+        width = self.preprocessor.step(Measuring).width
+        if any(column.role == "weight" for column in self.columns):
+            width += 1
+        size = costs.FLOAT_BYTES * self.count * width
         resident = replace(self, kept=self.runner.keep(points_of, self.source.partitions, size))
         resident.summary = self.summary
         return resident

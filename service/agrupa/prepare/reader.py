@@ -27,7 +27,7 @@ Item = Partition | list[Batch]
 
 @dataclass(frozen=True)
 class BatchReader:
-    """Reads `columns`, which have no cells, from the files' columns of the same places in `names`."""
+    """Reads `columns`, which have no cells, from the files' columns `names`: in order, one for each vector."""
 
     # Of the whole source.
     schema: Any
@@ -49,7 +49,7 @@ class BatchReader:
         raw = from_arrow(arrow.select(self.names), first_row, empty_rows)
         table = interpret_like(raw, self.options, self.columns, self.names, "source")
         columns = [
-            own._replace(values=read.values) for own, read in zip(self.columns, table.columns, strict=True)
+            own.with_values(read.values) for own, read in zip(self.columns, table.columns, strict=True)
         ]
         rows = table.rows
         if self.id_column:
@@ -59,6 +59,7 @@ class BatchReader:
         if all(column.role == "feature" or column.type != "numeric" for column in columns):
             table = Table(columns, table.numbers, rows)
         else:
+            hold(Cost(table.numbers.nbytes))
             table = Table.of(columns, rows)
         sent = from_arrow(arrow.cast(self.schema, safe=False)) if self.keeps_sent else None
         return self.preprocessor.apply(Batch.of(table, sent))
@@ -67,10 +68,11 @@ class BatchReader:
         wanted = self.names if self.id_column is None else [*self.names, self.id_column]
         empty_in_partition = cache(lambda: partition.empty_rows(self.schema.names))
         start = 0
-        for arrow in partition.tables(self.schema.names if self.keeps_sent else list(dict.fromkeys(wanted))):
+        names = self.schema.names if self.keeps_sent else list(dict.fromkeys(wanted))
+        for arrow in partition.tables(names, least_width=len(self.columns)):
             try:
                 with scope():
-                    # As Arrow, as numbers column by column, and as a matrix.
+                    # As Arrow, as numbers column by column, and as a matrix. A vector claims its own parts.
                     hold(Cost(arrow.nbytes + 16 * len(arrow) * len(self.names)))
                     empty_rows = self._empty_rows(arrow, start, empty_in_partition)
                     outcome = task(self._batch(arrow, partition.first_row + start, empty_rows))

@@ -3,12 +3,14 @@
 import numpy as np
 from scipy import special
 
-from agrupa.context import Cost, hold, scope, warn
+from agrupa.context import Cost, hold, reserve, scope, warn
 from agrupa.errors import listed
 from agrupa.kernels.jit import Indices, Matrix, Vector
+from agrupa.kernels.stacking import stack
 from agrupa.prepare.dataset import Dataset
 from agrupa.schemas.clustering import ClusteringOptions
 from agrupa.tables.table import Column
+from agrupa.tables.vectors import as_callers_see
 
 # Enough rows to prove the weakest relation that counts.
 _SCREENED_ROWS = 3_000
@@ -18,12 +20,39 @@ _WEAKEST = 0.1
 _MOST_LEVELS = 30
 _MOST_BINS = 6
 _ROWS_PER_BIN = 25
+# A longer vector is tested by this many principal components, which hold what would shape its clusters.
+_COMPONENTS = 16
+# Rounds of subspace iteration. A few are enough for the directions that stand out (Halko et al. 2011).
+_ROUNDS = 4
+_ADVICE = "Set `screen_categories` to false."
 
 
 def acts_as_category(column: Column) -> bool:
-    """Whether a column is categorical, or holds only the numbers 0 and 1."""
+    """Whether a column is categorical, or holds only the numbers 0 and 1. A vector's part never is."""
+    if column.part_of is not None:
+        return False
     values = column.values
     return column.is_categorical or bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
+def _leading_components(parts: list[Column], rng: np.random.Generator) -> list[Column]:
+    """Columns that stand for a vector: its parts if they are few, else its first principal components."""
+    if len(parts) <= _COMPONENTS:
+        return parts
+    count = len(parts[0].values)
+    cells = count * len(parts)
+    with reserve(Cost(20 * cells, 10 * _ROUNDS * cells, _ADVICE)):
+        centred = stack([part.values for part in parts], count)
+        is_missing = np.isnan(centred)
+        centred -= np.nanmean(centred, axis=0)
+        centred[is_missing] = 0
+        basis = rng.normal(size=(len(parts), _COMPONENTS))
+        for _ in range(_ROUNDS):
+            basis = np.linalg.qr(centred.T @ (centred @ basis)).Q
+        left, spreads, _ = np.linalg.svd(centred @ basis, full_matrices=False)
+    scores = left * spreads
+    scores[is_missing.all(axis=1)] = np.nan
+    return list(map(Column.with_values, parts, scores.T))
 
 
 def _indicators(column: Column, bins: int) -> Matrix:
@@ -57,15 +86,16 @@ def _is_related(counts: Matrix, starts: Indices, itself: int, significance: floa
     return bool(np.delete(is_sure & is_strong, itself).any())
 
 
-def _unrelated_categories(columns: list[Column]) -> list[str]:
+def _unrelated_categories(columns: list[Column], rng: np.random.Generator) -> list[str]:
     """Chi-square tests of each category against every other column, with Bonferroni's correction."""
     categories = sum(map(acts_as_category, columns))
     if not categories:
         return []
+    columns = [column for group in as_callers_see(columns) for column in _leading_components(group, rng)]
     count = len(columns[0].values)
     cells = count * sum(min(len(column.levels) or _MOST_BINS, _MOST_LEVELS) for column in columns)
     # The indicators are held twice, beside their flags.
-    hold(Cost(20 * cells, cells * (10 + categories), "Set `screen_categories` to false."))
+    hold(Cost(20 * cells, cells * (10 + categories), _ADVICE))
     bins = int(np.clip(count // _ROWS_PER_BIN, 2, _MOST_BINS))
     parts = [_indicators(column, bins) for column in columns]
     every = np.hstack(parts)
@@ -88,10 +118,15 @@ def screened(dataset: Dataset, options: ClusteringOptions) -> Dataset:
     """The unprepared dataset with unrelated categories set to describe, unless nothing else would be left."""
     if not options.screen_categories or options.weight_matrix is not None or not dataset.count:
         return dataset
+    if all(column.part_of is not None for column in dataset.features):
+        return dataset
+    rng = np.random.default_rng(options.seed)
     with scope():
-        sample = dataset.sample(_SCREENED_ROWS, np.random.default_rng(options.seed)).table
+        sample = dataset.sample(_SCREENED_ROWS, rng).table
         weighted = [column for column in sample.features if column.weight > 0]
-        names = _unrelated_categories([column for column in weighted if not np.isnan(column.values).all()])
+        names = _unrelated_categories(
+            [column for column in weighted if not np.isnan(column.values).all()], rng
+        )
     others = [column for column in weighted if column.name not in names]
     if (
         not names

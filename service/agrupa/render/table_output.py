@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from agrupa.analyses.result import LazyMatrix, Result
+from agrupa.parallel import spans
 from agrupa.render.json_output import BLOCK_ENTRIES, to_json
 from agrupa.tables.arrow_output import arrow_array
+from agrupa.tables.lists import as_json_text, cell_count, holds_lists, is_list_type, is_number_type
 from agrupa.tables.raw import as_text
 
 # A spreadsheet runs a cell that starts so as a formula. A leading apostrophe keeps it text.
@@ -98,6 +100,11 @@ def arrow_size(result: Result) -> int | None:
 
 
 def _for_spreadsheet(values: Any, decimal_comma: bool = False, keeps_numbers: bool = False) -> Any:
+    """Lists of numbers are left as they are, since their text is too large to make all at once."""
+    if is_list_type(values.type):
+        if is_number_type(values.type.value_type):
+            return values
+        values = as_json_text(values)
     if not pa.types.is_primitive(values.type):
         values = values.cast(pa.string())
     if pa.types.is_string(values.type):
@@ -126,6 +133,18 @@ def _need_quotes(texts: list[Any], delimiter: str) -> bool:
     return any(pc.any(pc.match_substring_regex(values, f'["\r\n{delimiter}]')).as_py() for values in texts)
 
 
+def _with_lists_as_text(columns: list[Any]) -> Iterator[list[Any]]:
+    """The columns in runs of rows."""
+    count = len(columns[0])
+    entries = sum(cell_count(values) for values in columns if holds_lists(values))
+    if not entries:
+        yield columns
+        return
+    for start, stop in spans(count, max(1, count * BLOCK_ENTRIES // entries)):
+        run = [values[start:stop] for values in columns]
+        yield [as_json_text(values) if holds_lists(values) else values for values in run]
+
+
 def write_csv(result: Result, write: Callable[[Any], object], style: str, is_as_sent: bool) -> None:
     """With `is_as_sent`, text may be the caller's numbers as they were typed, and those must stay numbers."""
     delimiter = ";" if style == "semicolon" else ","
@@ -135,6 +154,8 @@ def write_csv(result: Result, write: Callable[[Any], object], style: str, is_as_
         if place == 0:
             write(_header(batch.schema.names, delimiter, texts))
         # Arrow quotes all text, or none.
-        quoting = "none" if is_as_sent and not _need_quotes(texts, delimiter) else "needed"
+        is_bare = is_as_sent and not any(map(holds_lists, columns)) and not _need_quotes(texts, delimiter)
+        quoting = "none" if is_bare else "needed"
         options = arrow_csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=quoting)
-        arrow_csv.write_csv(pa.RecordBatch.from_arrays(columns, batch.schema.names), _Stream(write), options)
+        for run in _with_lists_as_text(columns):
+            arrow_csv.write_csv(pa.RecordBatch.from_arrays(run, batch.schema.names), _Stream(write), options)

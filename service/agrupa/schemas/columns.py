@@ -6,10 +6,13 @@ from agrupa.schemas.table import Cell, ColumnReading, Fault, ReadingOptions, Tab
 class ColumnsRequest(ReadingOptions):
     features: list[str] | None = Field(default=None, min_length=1)
     """As on the other endpoints."""
+    weight_column: str | None = None
+    """As on the other endpoints."""
 
 
 class ColumnPreview(ColumnReading):
     first_cells: list[Cell]
+    """A list is shown as the start of its JSON text."""
 
 
 class ColumnsResponse(TableAnswer):

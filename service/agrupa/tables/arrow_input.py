@@ -19,6 +19,7 @@ from agrupa.errors import TableError, UnreadableError
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.stacking import stack
 from agrupa.tables.limits import admit_unpacked, unpacked_limit
+from agrupa.tables.lists import cell_count, is_list_type
 from agrupa.tables.raw import Cells, RawTable, check_width, from_matrix
 
 _FLOAT = pa.float64()
@@ -36,12 +37,22 @@ _ROWS_PER_RELEASE = 2**19
 _LONGEST_REASON = 200
 
 
-def _decoded(name: str, array: Any) -> Any:
-    """A dictionary array's values. One long text may stand in every row, so their size is admitted first."""
+def _admit_decoded(name: str, array: Any) -> None:
+    """Admit the size of a dictionary array's values, since one long text may stand in every row."""
     if pa.types.is_string(array.type.value_type) or pa.types.is_large_string(array.type.value_type):
         size = pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
         admit_unpacked(size, f"Column '{name}'")
-    return array.dictionary_decode()
+
+
+def _as_lists(name: str, array: Any) -> Any:
+    """A column of lists, with entries of a type that Arrow can take rows of."""
+    entry_type = array.type.value_type
+    if pa.types.is_dictionary(entry_type):
+        _admit_decoded(name, array.flatten())
+        return array.cast(pa.large_list(entry_type.value_type))
+    if pa.types.is_string_view(entry_type):
+        return array.cast(pa.large_list(pa.large_string()))
+    return array
 
 
 def cells_from_arrow(name: str, array: Any) -> Cells:
@@ -49,8 +60,11 @@ def cells_from_arrow(name: str, array: Any) -> Cells:
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_dictionary(array.type):
-        array = _decoded(name, array)
+        _admit_decoded(name, array)
+        array = array.dictionary_decode()
     kind = array.type
+    if is_list_type(kind):
+        return _as_lists(name, array)
     if kind == _FLOAT:
         return array.to_numpy(zero_copy_only=False)
     if pa.types.is_floating(kind) or pa.types.is_null(kind):
@@ -65,7 +79,7 @@ def cells_from_arrow(name: str, array: Any) -> Cells:
         return array.cast(pa.string())
     except pa.ArrowException:
         raise TableError(
-            f"Column '{name}' has the type {kind}. A cell is a number, text, a boolean or a date.",
+            f"Column '{name}' has the type {kind}. A cell is a number, text, a boolean, a date or a list.",
             column=name,
         ) from None
 
@@ -165,6 +179,24 @@ def _moved_into_rows(table: Any, body: mmap.mmap) -> Matrix:
     return matrix
 
 
+def _admit_lists(table: Any, body_size: int) -> None:
+    """Refuse lists that unpack to too much. Those that are vectors claim their memory as they are typed."""
+    places = [place for place, kind in enumerate(table.schema.types) if is_list_type(kind)]
+    size_as_numbers = 8 * sum(cell_count(table.column(place)) for place in places)
+    if size_as_numbers > 2 * body_size:
+        admit_unpacked(size_as_numbers, "The Arrow stream", memory_per_byte=0)
+
+
+def list_entries(metadata: Any) -> dict[str, list[int]]:
+    """For each column of a Parquet file that is inside a list, by its path: the entries in each row group."""
+    groups = range(metadata.num_row_groups)
+    return {
+        column.path: [metadata.row_group(group).column(place).num_values for group in groups]
+        for place, column in enumerate(metadata.schema)
+        if column.max_repetition_level
+    }
+
+
 def read_arrow(data: Any) -> RawTable:
     """The table in an Arrow stream or file. If `data` is a view of an mmap, reading may wipe it."""
     with _unreadable_unless("an Arrow stream"):
@@ -174,6 +206,7 @@ def read_arrow(data: Any) -> RawTable:
         if size_as_numbers > 2 * len(data):
             admit_unpacked(size_as_numbers, "The Arrow stream")
         table.validate(full=True)
+        _admit_lists(table, len(data))
         is_plain = all(column.type == _FLOAT and not column.null_count for column in table.columns)
         if is_plain and table.num_columns > 1 and isinstance(getattr(data, "obj", None), mmap.mmap):
             raw = from_matrix(_moved_into_rows(table, data.obj), table.column_names)
@@ -188,8 +221,9 @@ def read_parquet(data: Any) -> RawTable:
         metadata = pq.read_metadata(pa.BufferReader(buffer))
         check_width(metadata.num_columns)
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        cell_count = sum(group.num_rows for group in groups) * metadata.num_columns
-        size = max(8 * cell_count, sum(group.total_byte_size for group in groups))
+        cells = sum(group.num_rows for group in groups) * metadata.num_columns
+        cells += sum(map(sum, list_entries(metadata).values()))
+        size = max(8 * cells, sum(group.total_byte_size for group in groups))
         admit_unpacked(size, "The Parquet file")
         # As dictionaries, so that one long text in every row is measured before it is copied.
         texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]

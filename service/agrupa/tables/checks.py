@@ -5,6 +5,7 @@ import numpy as np
 from agrupa.context import warn
 from agrupa.errors import TableError, listed
 from agrupa.tables.table import LARGEST_VALUE, Table
+from agrupa.tables.vectors import sent_name
 
 # The squares of smaller differences, and their products, underflow.
 _SMALLEST_SPREAD = 1e-100
@@ -25,16 +26,16 @@ def check_magnitudes(table: Table) -> None:
         if is_huge.any():
             position = int(is_huge.argmax())
             raise TableError(
-                f"Column '{column.name}' has {column.values[position]:g} in {table.rows.describe(position)}. "
+                f"Column '{sent_name(column)}' has {column.values[position]:g} in {table.rows.describe(position)}. "
                 "Numbers must be finite, and no larger than 1e100.",
                 code="number_out_of_range",
                 row=table.rows.number(position),
-                column=column.name,
+                column=sent_name(column),
             )
     extent = summary.high - summary.low
     is_tiny = (extent > 0) & (extent < _SMALLEST_SPREAD)
     if is_tiny.any():
-        name = table.numeric_features[int(is_tiny.argmax())].name
+        name = sent_name(table.numeric_features[int(is_tiny.argmax())])
         raise TableError(
             f"The values of column '{name}' differ by less than 1e-100, too little to square. Rescale it.",
             code="number_out_of_range",
@@ -61,7 +62,7 @@ def check_features(table: Table) -> None:
 def warn_of_row_numbers(table: Table) -> None:
     """Warn if the first column is a feature that goes up by one from row to row."""
     first = table.columns[0]
-    if first.role != "feature" or first.type != "numeric":
+    if first.role != "feature" or first.type != "numeric" or first.part_of is not None:
         return
     if len(table) < _FEWEST_COUNTED_ROWS or len(table.features) < 2:
         return

@@ -13,6 +13,7 @@ from agrupa.tables import categories
 from agrupa.tables.cells import Parsed
 from agrupa.tables.dates import days_since_1970, holds_dates
 from agrupa.tables.ids import could_be_id
+from agrupa.tables.lists import holds_lists
 from agrupa.tables.raw import EXACT_INTEGERS
 from agrupa.tables.rows import Rows
 from agrupa.tables.skipping import skip_advice
@@ -79,6 +80,12 @@ def carried(parsed: Parsed, kind: str, role: str = "describe") -> Column:
     return Column(parsed.name, kind, role, np.broadcast_to(np.nan, len(parsed.cells)))
 
 
+def left_out_as_empty(parsed: Parsed) -> Column:
+    """A column that has no cell, carried with a warning."""
+    warn("empty_column", f"Column '{parsed.name}' is empty, and was left out.")
+    return carried(parsed, "text")
+
+
 def _distinct(parsed: Parsed) -> categories.Distinct:
     """Text that spells plain numbers is compared by value, so that 1 and 1.0 are one level."""
     numbers = parsed.numbers
@@ -113,9 +120,10 @@ def by_content(parsed: Parsed, wanted: bool | None, origin: Origin) -> Column:
     `wanted` says whether `features` names it, and is None if that option was not given.
     """
     name = parsed.name
-    if not wanted and parsed.is_empty:
-        warn("empty_column", f"Column '{name}' is empty, and was left out.")
+    if holds_lists(parsed.cells):
         return carried(parsed, "text")
+    if not wanted and parsed.is_empty:
+        return left_out_as_empty(parsed)
     if parsed.numbers is not None and not parsed.has_leading_zeros:
         return _from_numbers(parsed, wanted, origin)
     if holds_dates(parsed.cells):

@@ -5,6 +5,7 @@ columns, so that an error can name its row by id.
 """
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,16 +15,18 @@ import pyarrow as pa
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
 from agrupa.kernels.jit import Vector
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
-from agrupa.tables import categories, checks
+from agrupa.tables import categories, checks, vectors
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.column_types import Origin, by_content, carried, declared
 from agrupa.tables.ids import could_be_id, row_names, sent_row_names
+from agrupa.tables.lists import holds_lists
 from agrupa.tables.names import LISTED_COLUMNS, ColumnNames, column_names, declared_names
-from agrupa.tables.raw import Cells, RawTable
+from agrupa.tables.raw import Cells, RawTable, is_text
 from agrupa.tables.rows import Rows
 from agrupa.tables.skipping import TOTALS, kept_cells, rows_to_read
 from agrupa.tables.table import Column, Table
 from agrupa.tables.totals import find_totals, totals_error
+from agrupa.tables.vectors import Vectors
 
 
 def matching_names(names: list[str], wanted: Sequence[str], option: str) -> list[str]:
@@ -51,6 +54,10 @@ def given_numbers(cells: Cells, count: int, option: str) -> Vector:
     _check_length(cells, count, option)
     if isinstance(cells, np.ndarray):
         return cells
+    if is_text(cells):
+        # A query string's list, as in weights=1,2,3.
+        with suppress(pa.ArrowInvalid):
+            cells = cells.cast(pa.float64())
     if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
         raise OptionError(f"`{option}` must hold only numbers.", option=option)
     return np.array(cells.to_numpy(zero_copy_only=False), float)
@@ -74,6 +81,7 @@ class _Plan(NamedTuple):
     # The columns whose header is empty.
     unnamed: Collection[str]
     id_name: str | None
+    weight_name: str | None = None
 
 
 class _Reading(NamedTuple):
@@ -92,7 +100,7 @@ def _read(raw: RawTable, options: ReadingOptions, plan: _Plan, ids: Cells | None
     parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric)
     totals = None
     if raw.typed_by_hand and options.totals_row is None:
-        totals = find_totals(parsed, rows)
+        totals = find_totals(parsed, rows, plan.weight_name)
     if totals and totals.is_certain:
         rows = rows.drop(np.array([totals.position]), TOTALS)
         kept = kept_cells(raw, rows)
@@ -104,6 +112,7 @@ def _read(raw: RawTable, options: ReadingOptions, plan: _Plan, ids: Cells | None
         name = column.name
         if name != plan.id_name and (name in plan.taken or not could_be_id(column, name in plan.unnamed)):
             continue
+        vectors.refuse_lists(column, rows, "id_column")
         if row_ids is None and plan.id_name in (None, name):
             row_ids = sent_row_names(column, sent, rows)
             naming[name] = carried(column, "text", "id")
@@ -129,9 +138,13 @@ def _are_unchanged_features(columns: list[Column], cells: list[Cells]) -> bool:
     )
 
 
-def _assemble(reading: _Reading, columns: list[Column]) -> Table:
+def _assemble(reading: _Reading, columns: list[Column], read: Vectors) -> Table:
     matrix = reading.kept.matrix
-    if matrix is not None and _are_unchanged_features(columns, reading.kept.columns):
+    if read.matrices:
+        vectors.check_part_names(columns)
+    if (numbers := read.as_numbers(columns)) is not None:
+        table = Table(columns, numbers, reading.rows)
+    elif matrix is not None and _are_unchanged_features(columns, reading.kept.columns):
         table = Table(columns, matrix, reading.rows)
     else:
         table = Table.of(columns, reading.rows)
@@ -144,32 +157,34 @@ def _declares_type(spec: ColumnSpec | None) -> bool:
 
 
 def _as_labels(parsed: Parsed, spec: ColumnSpec | None, origin: Origin) -> Column:
+    vectors.refuse_lists(parsed, origin.rows, "label_column")
     as_nominal = ColumnSpec(name=parsed.name, type="nominal", levels=spec.levels if spec else None)
     return declared(parsed, as_nominal, origin=origin)._replace(role="label")
 
 
+def _as_weights(parsed: Parsed, origin: Origin) -> Column:
+    vectors.refuse_lists(parsed, origin.rows, "weight_column")
+    as_numbers = ColumnSpec(name=parsed.name, type="numeric")
+    return declared(parsed, as_numbers, origin=origin._replace(takes_types=False))._replace(role="weight")
+
+
 def _typed(
-    parsed: Parsed,
-    spec: ColumnSpec | None,
-    wanted: set[str] | None,
-    origin: Origin,
-    faults: list[AgrupaError] | None,
-) -> Column:
-    """A column that holds neither ids nor labels. `wanted` is what `features` names, if it was given."""
-    is_wanted = None if wanted is None else parsed.name in wanted
-    try:
-        if spec and _declares_type(spec):
-            column = declared(parsed, spec, origin=origin)
-        else:
-            column = by_content(parsed, is_wanted, origin)
-    except AgrupaError as fault:
-        if faults is None:
-            raise
-        faults.append(fault)
-        column = Column(parsed.name, "numeric", "feature", np.zeros(len(parsed.cells)))
-    if is_wanted is False:
-        return column._replace(role="describe")
-    return column
+    parsed: Parsed, spec: ColumnSpec | None, is_wanted: bool | None, origin: Origin, read: Vectors
+) -> list[Column]:
+    """A column that holds no ids, labels or weights; or its parts. `is_wanted` is None without `features`."""
+    if holds_lists(parsed.cells) or (spec and spec.type == "vector"):
+        return read.typed(parsed, spec, is_wanted)
+    if spec and _declares_type(spec):
+        column = declared(parsed, spec, origin=origin)
+    else:
+        column = by_content(parsed, is_wanted, origin)
+    return [column._replace(role="describe") if is_wanted is False else column]
+
+
+def _stand_in(parsed: Parsed, role: str) -> Column:
+    """For a column whose fault is only listed."""
+    kind = "vector" if holds_lists(parsed.cells) else "numeric"
+    return Column(parsed.name, kind, role, np.zeros(len(parsed.cells)))
 
 
 def interpret(
@@ -211,28 +226,36 @@ def interpret(
         numeric.add(weight_name)
     # An empty header marks an index only beside headers that are not.
     unnamed = _unnamed(raw, lookup.names) if any(raw.names or ()) else set()
-    reading = _read(raw, options, _Plan(lookup.names, numeric, taken, unnamed, id_name), ids)
+    reading = _read(raw, options, _Plan(lookup.names, numeric, taken, unnamed, id_name, weight_name), ids)
     if not len(reading.rows):
         raise TableError("Every row of the table is empty.", option="data")
 
     origin = Origin(reading.rows, takes_title_rows=raw.typed_by_hand)
+    read = Vectors(reading.rows, len(raw.columns))
     columns = []
     for name, parsed in reading.columns.items():
         spec = specs.get(name)
-        if name == label_name:
-            column = _as_labels(parsed, spec, origin)
-        elif name == weight_name:
-            as_numbers = ColumnSpec(name=name, type="numeric")
-            column = declared(parsed, as_numbers, origin=origin)._replace(role="weight")
-        elif name in reading.naming:
-            column = reading.naming[name]
-        else:
-            column = _typed(parsed, spec, wanted, origin, faults)
+        is_wanted = None if wanted is None else name in wanted
+        try:
+            if name == label_name:
+                own = [_as_labels(parsed, spec, origin)]
+            elif name == weight_name:
+                own = [_as_weights(parsed, origin)]
+            elif name in reading.naming:
+                own = [reading.naming[name]]
+            else:
+                own = _typed(parsed, spec, is_wanted, origin, read)
+        except (OptionError, TableError) as fault:
+            if faults is None:
+                raise
+            faults.append(fault)
+            role = "describe" if is_wanted is False else "feature"
+            own = [_stand_in(parsed, "weight" if name == weight_name else role)]
         if spec:
-            column = column._replace(weight=spec.weight, transform=spec.transform)
-        columns.append(column)
+            own = [column._replace(weight=spec.weight, transform=spec.transform) for column in own]
+        columns += own
 
-    table = _assemble(reading, columns)
+    table = _assemble(reading, columns, read)
     if faults is None:
         checks.check_features(table)
     if wanted is None:
@@ -251,7 +274,8 @@ def _names_of_bare_rows(width: int, order: Sequence[str], features: list[str], o
     )
 
 
-def _as_feature(parsed: Parsed, feature: Column, origin: Origin) -> Column:
+def _as_feature(parsed: Parsed, feature: Column, origin: Origin, option: str) -> Column:
+    vectors.refuse_lists(parsed, origin.rows, option)
     levels = None if feature.type == "numeric" else list(feature.levels)
     spec = ColumnSpec.model_construct(name=parsed.name, type=feature.type, levels=levels)
     return declared(parsed, spec, allow_unseen=True, origin=origin)._replace(name=feature.name)
@@ -268,15 +292,17 @@ def interpret_like(
     """A further table, with the `features` of a first one in front. It has no rows if all are empty.
 
     Bare rows hold all the first table's columns, whose names are `order`, or just the features. `option` is
-    the one that errors blame.
+    the one that errors blame. A vector is one cell of a row, even if `order` names its parts.
     """
-    feature_names = [feature.name for feature in features]
+    feature_names = vectors.sent_names(features)
     given = declared_names(options)
     if raw.names is None and not given and len(raw):
+        sent_as = {feature.name: vectors.sent_name(feature) for feature in features}
+        order = list(dict.fromkeys(sent_as.get(name, name) for name in order))
         given = _names_of_bare_rows(len(raw.columns), order, feature_names, option)
     lookup = ColumnNames(column_names(raw, given))
-    by_name = dict(zip(lookup.find_all(feature_names, option), features, strict=True))
-    numeric = {name for name, feature in by_name.items() if feature.type == "numeric"}
+    by_name = dict(zip(lookup.find_all(feature_names, option), vectors.as_callers_see(features), strict=True))
+    numeric = {name for name, group in by_name.items() if group[0].type == "numeric"}
     id_name = lookup.find_optional(options.id_column, "id_column")
     plan = _Plan(lookup.names, numeric, by_name, _unnamed(raw, lookup.names), id_name)
     reading = _read(raw, options, plan, ids)
@@ -288,10 +314,16 @@ def interpret_like(
         takes_title_rows=raw.typed_by_hand,
         takes_types=False,
     )
-    columns = [_as_feature(reading.columns[name], feature, origin) for name, feature in by_name.items()]
+    read = Vectors(reading.rows, len(raw.columns))
+    columns = []
+    for name, group in by_name.items():
+        if group[0].part_of is None:
+            columns.append(_as_feature(reading.columns[name], group[0], origin, option))
+        else:
+            columns += read.parts_like(reading.columns[name], group, option)
     for name, parsed in reading.columns.items():
         if name not in by_name:
             columns.append(
                 reading.naming.get(name) or by_content(parsed, False, origin)._replace(role="describe")
             )
-    return _assemble(reading, columns)
+    return _assemble(reading, columns, read)

@@ -5,6 +5,7 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import simdjson
 
 from agrupa import context, parallel
@@ -12,6 +13,7 @@ from agrupa.context import Cost
 from agrupa.errors import OptionError, TableError, TooLargeError, UnreadableError
 from agrupa.kernels.jit import Matrix
 from agrupa.tables.json_cells import keep_their_digits, sorted_columns
+from agrupa.tables.json_lists import Unpacked, has_list_cells
 from agrupa.tables.raw import Cells, RawTable, cells_of, check_width, from_matrix
 
 # Far deeper than any option goes, and far short of Python's recursion limit.
@@ -35,6 +37,7 @@ _SORTING_CELLS = Cost(6, 3, _USE_ARROW)
 _CELL_TO_OBJECT = Cost(100, 100, _USE_ARROW)
 _RECORDS_TO_COLUMNS = Cost(16, 50, "Send fewer columns.")
 
+_TABLE_FIELDS = ("data", "against")
 _Lists: Any = list | simdjson.Array
 _Objects: Any = dict | simdjson.Object
 
@@ -81,7 +84,7 @@ def _keys(mapping: Any) -> list[str]:
 def _list_count(value: Any, is_cell: bool = False) -> int:
     """The opening brackets in a value's text, if its arrays are flat or are rows of flat arrays."""
     if isinstance(value, simdjson.Array):
-        has_rows = len(value) > 0 and isinstance(value[0], simdjson.Array)
+        has_rows = not is_cell and len(value) > 0 and isinstance(value[0], simdjson.Array)
         return 1 + len(value) if has_rows else 1
     if isinstance(value, simdjson.Object) and not is_cell:
         check_width(len(value))
@@ -129,17 +132,30 @@ def parse_request(
     bulk = {key: document[key] for key in keys if key in bulk_fields}
     small = {key: _check_nesting(plain(document[key])) for key in keys if key not in bulk}
     # simdjson flattens nested arrays in silence, so it is trusted only if every bracket is accounted for.
-    expected = json.dumps(small).count("[") + sum(map(_list_count, bulk.values()))
+    counts = {key: _list_count(value) for key, value in bulk.items()}
     if isinstance(document, simdjson.Object):
-        is_trusted = _count(data, b"[") == expected
+        brackets = _count(data, b"[") - json.dumps(small).count("[")
+        unpacked = {} if brackets == sum(counts.values()) else _unpack_lists(bulk, len(data))
+        counts |= {key: found.brackets for key, found in unpacked.items()}
+        is_trusted = brackets == sum(counts.values())
         for key, value in bulk.items():
-            is_large_table = key in ("data", "against") and len(data) > _LARGE_TEXT
-            if is_large_table and (table := _read_large(data, keys.index(key), value, is_trusted)):
+            is_large_table = key in _TABLE_FIELDS and len(data) > _LARGE_TEXT
+            if is_trusted and key in unpacked:
+                bulk[key] = unpacked[key].table
+            elif is_large_table and (table := _read_large(data, keys.index(key), value, is_trusted)):
                 bulk[key] = table
             elif not is_trusted:
                 _hold(_TEXT_TO_OBJECTS, len(data))
                 bulk[key] = plain(value)
     return small, {key: value for key, value in bulk.items() if value is not None}
+
+
+def _unpack_lists(bulk: dict[str, Any], size: int) -> dict[str, Unpacked]:
+    """The tables that have lists in their cells, in a text of `size` bytes."""
+    keys = [key for key in _TABLE_FIELDS if has_list_cells(bulk.get(key))]
+    if keys:
+        _hold(_SORTING_CELLS, size)
+    return {key: Unpacked(bulk[key]) for key in keys}
 
 
 def _read_large(data: Any, member: int, value: Any, is_trusted: bool) -> RawTable | None:
@@ -216,12 +232,14 @@ def _numbers(value: Any) -> Any:
     return numbers if keep_their_digits(numbers) else None
 
 
-def read_list(value: Any, name: str) -> Cells:
-    """A parsed list as the cells of one column, which errors call `name`."""
+def read_list(value: Any, name: str, takes_lists: bool = False) -> Cells:
+    """A parsed list as the cells of one column, which errors call `name`. Arrow lists are cells already."""
+    if isinstance(value, pa.Array):
+        return value
     if not isinstance(value, _Lists):
         raise TableError(f"'{name}' must be a list of cells.", column=name)
     numbers = _flat_numbers(value)
-    return cells_of(_objects(value, len(value)), name) if numbers is None else numbers
+    return cells_of(_objects(value, len(value)), name, takes_lists) if numbers is None else numbers
 
 
 def _objects(value: Any, count: int) -> Any:
@@ -251,7 +269,9 @@ def _read_rows(rows: Any, option: str) -> RawTable:
     count = len(rows) * width
     cells = np.fromiter(chain.from_iterable(_objects(rows, count)), object, count)
     columns = cells.reshape(len(rows), width).T
-    return RawTable(None, [cells_of(column.tolist(), f"x{place}") for place, column in enumerate(columns)])
+    return RawTable(
+        None, [cells_of(own.tolist(), f"x{place}", takes_lists=True) for place, own in enumerate(columns)]
+    )
 
 
 def _read_records(records: Any, option: str) -> RawTable:
@@ -262,13 +282,14 @@ def _read_records(records: Any, option: str) -> RawTable:
     names = list(dict.fromkeys(chain.from_iterable(records)))
     check_width(len(names))
     _hold(_RECORDS_TO_COLUMNS, len(names) * len(records))
-    return RawTable(names, [cells_of(list(map(dict.get, records, repeat(name))), name) for name in names])
+    columns = [cells_of(list(map(dict.get, records, repeat(name))), name, takes_lists=True) for name in names]
+    return RawTable(names, columns)
 
 
 def _read_columns(table: Any, option: str) -> RawTable:
     names = list(table)
     check_width(len(names))
-    columns = [read_list(table[name], name) for name in names]
+    columns = [read_list(table[name], name, takes_lists=True) for name in names]
     for name, cells in zip(names, columns, strict=True):
         if len(cells) != len(columns[0]):
             raise TableError(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from agrupa.errors import TableError, TooLargeError
 from agrupa.kernels.jit import Indices, Matrix
+from agrupa.tables.lists import lists_of
 
 # Each column costs Python objects and a loop turn, however few rows it has.
 MAX_COLUMNS = 50_000
@@ -20,7 +21,7 @@ EXACT_INTEGERS = 2**53
 # From here on, Python prints a float with an exponent.
 _PRINTED_IN_FULL = 1e16
 
-# A float64 array with NaN for a missing cell, or an Arrow array of integers, text, booleans or dates.
+# A float64 array with NaN for a missing cell, or an Arrow array of integers, text, booleans, dates or lists.
 Cells = Any
 
 
@@ -53,10 +54,10 @@ class RawTable:
         return len(self.columns[0]) if self.columns else 0
 
 
-def check_width(count: int) -> None:
-    """Refuse a table of `count` columns, if that is too many."""
+def check_width(count: int, counting: str = "") -> None:
+    """Refuse a table of `count` columns, if that is too many. `counting` says how they were counted."""
     if count > MAX_COLUMNS:
-        raise TooLargeError(f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}.")
+        raise TooLargeError(f"The table has {count:,} columns{counting}, and the limit is {MAX_COLUMNS:,}.")
 
 
 def from_matrix(matrix: Matrix, names: list[str] | None = None) -> RawTable:
@@ -110,16 +111,19 @@ def as_text(value: Any) -> str:
     return str(value)
 
 
-def cells_of(values: Sequence[Any], column: str) -> Cells:
+def cells_of(values: Sequence[Any], column: str, takes_lists: bool = False) -> Cells:
     """A column from Python values, with None or NaN for a missing one. Mixed types become text."""
     kinds = set(map(type, values)) - {type(None)}
-    if kinds & {list, dict}:
-        row = next(row for row, value in enumerate(values) if isinstance(value, list | dict))
+    if refused := kinds & ({dict} if takes_lists else {list, dict}):
+        row = next(row for row, value in enumerate(values) if type(value) in refused)
+        found = "an object" if isinstance(values[row], dict) else "a list"
         raise TableError(
-            f"Row {row} of '{column}' holds a list or an object. A cell is a number, text, a boolean or null.",
+            f"Row {row} of '{column}' holds {found}. A cell is a number, text, a boolean or null.",
             row=row,
             column=column,
         )
+    if kinds & {list, np.ndarray}:
+        return lists_of(values)
     try:
         if kinds in ({int}, {str}, {bool}, {date}, {datetime}):
             return pa.array(values)

@@ -6,9 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agrupa.context import Cost, hold
 from agrupa.kernels.jit import Vector
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.cells import Parsed, parse_columns
+from agrupa.tables.lists import holds_lists, is_mixed
 from agrupa.tables.names import column_names, declared_names
 from agrupa.tables.number_text import blank_to_null
 from agrupa.tables.raw import EXACT_INTEGERS, Cells, RawTable
@@ -39,7 +41,18 @@ def _from_floats(values: Vector) -> Any:
 
 
 def _from_cells(cells: Cells) -> Any:
-    return _from_floats(cells) if isinstance(cells, np.ndarray) else cells
+    if isinstance(cells, np.ndarray):
+        return _from_floats(cells)
+    if not holds_lists(cells):
+        return cells
+    if is_mixed(cells):
+        return cells.storage
+    if cells.type != pa.large_list(pa.float64()):
+        return cells
+    # The entries, their mask, and the test of whether they are whole.
+    hold(Cost(4 * cells.nbytes, cells.nbytes, "Leave out `table`."))
+    entries = _from_floats(np.asarray(cells.values))
+    return pa.LargeListArray.from_arrays(cells.offsets, entries, mask=cells.is_null())
 
 
 def _all_match(texts: Any, pattern: str) -> bool:

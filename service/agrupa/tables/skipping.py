@@ -9,7 +9,8 @@ from agrupa.context import Cost
 from agrupa.errors import OptionError
 from agrupa.kernels.jit import Indices
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.raw import RawTable, find_empty_rows
+from agrupa.tables.lists import decoded, is_mixed
+from agrupa.tables.raw import Cells, RawTable, cells_of, find_empty_rows
 from agrupa.tables.rows import Rows
 
 # Each completes "3 rows were dropped …".
@@ -56,6 +57,12 @@ def rows_to_read(raw: RawTable, options: ReadingOptions) -> Rows:
     return rows
 
 
+def _taken(cells: Cells, places: Indices) -> Cells:
+    """The rows that are left out may be all that made a column mixed."""
+    taken = cells.take(places)
+    return cells_of(decoded(taken), "", takes_lists=True) if is_mixed(cells) else taken
+
+
 def kept_cells(raw: RawTable, rows: Rows) -> RawTable:
     """The table with only the kept rows, for parsing. If those are all, nothing is copied."""
     if rows.kept is None:
@@ -63,7 +70,7 @@ def kept_cells(raw: RawTable, rows: Rows) -> RawTable:
     copy_size = 8 * len(rows) * len(raw.columns)
     context.hold(Cost(copy_size, copy_size))
     if raw.matrix is None:
-        return replace(raw, columns=[cells.take(rows.kept) for cells in raw.columns])
+        return replace(raw, columns=[_taken(cells, rows.kept) for cells in raw.columns])
     matrix = raw.matrix[rows.kept]
     return replace(raw, columns=list(matrix.T), matrix=matrix)
 

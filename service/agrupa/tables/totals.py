@@ -87,12 +87,20 @@ def _labelled_totals(columns: list[Parsed], numbers: list[Vector], rows: Rows) -
     return None
 
 
-def _unlabelled_totals(columns: list[Parsed], numbers: list[Vector], last: int) -> Totals | None:
-    """One sum is a sign in a row with a blank cell. In a full row, all numbers but one must be sums."""
+def _unlabelled_totals(
+    columns: list[Parsed], numbers: list[Vector], last: int, weights: Vector | None
+) -> Totals | None:
+    """One sum is a sign in a row with a blank cell. In a full row, all numbers but one must be sums.
+
+    Weights are often small counts, which add up by chance, or are not summed. So they only support another sum.
+    """
     filled = [values for values in numbers if not np.isnan(values[last])]
     others = [column.cells for column in columns if column.numbers is None]
     has_blank = len(filled) < len(numbers) or any(not cells[last].as_py() for cells in others)
+    filled = [values for values in filled if values is not weights]
     sums = sum(_adds_up(values[last], values[:last], _UNLABELLED_TOLERANCE) for values in filled)
+    if sums and weights is not None and _adds_up(weights[last], weights[:last], _UNLABELLED_TOLERANCE):
+        sums += 1
     needed = 1 if has_blank else max(2, len(filled) - 1)
     if last >= _FEWEST_UNLABELLED_PARTS and sums >= needed:
         return Totals(last, "its numbers are the sums of the rows above")
@@ -112,15 +120,16 @@ def _averages(columns: list[Parsed], numbers: list[Vector], last: int) -> Totals
 
 
 @np.errstate(all="ignore")
-def find_totals(columns: list[Parsed], rows: Rows) -> Totals | None:
+def find_totals(columns: list[Parsed], rows: Rows, weight_name: str | None = None) -> Totals | None:
     """The first of the kept `rows` that seems to hold totals, subtotals or means, if there is one."""
     numbers = [column.numbers for column in columns if column.numbers is not None]
+    weights = next((column.numbers for column in columns if column.name == weight_name), None)
     last = len(rows) - 1
     if not numbers or last < _FEWEST_PARTS:
         return None
     return (
         _labelled_totals(columns, numbers, rows)
-        or _unlabelled_totals(columns, numbers, last)
+        or _unlabelled_totals(columns, numbers, last, weights)
         or _averages(columns, numbers, last)
     )
 

@@ -18,11 +18,20 @@ from agrupa.tables.table import Column
 
 # Enough to tell ids from categories, and quick to read.
 HEAD_ROWS = 10_000
+# With long vectors, fewer rows are read: 16 MiB of numbers, but still enough rows to type the other columns.
+_HEAD_ENTRIES = 2**21
+_LEAST_HEAD_ROWS = 256
 # Every task carries the levels with it.
 MAX_LEVELS = 10_000
 
 # Each column's distinct values, as an Arrow array, by its name.
 _Distinct = dict[str, Any]
+
+
+def head_rows(source: Source) -> int:
+    """How many of a source's first rows settle its columns' types."""
+    entries = max(sum(partition.lengths.values()) for partition in source.partitions)
+    return min(HEAD_ROWS, max(_LEAST_HEAD_ROWS, _HEAD_ENTRIES // max(entries, 1)))
 
 
 def _union(first: _Distinct, second: _Distinct) -> _Distinct:

@@ -1,8 +1,9 @@
 """A source as partitions: runs of row groups, each read in batches of a bounded size."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from agrupa import context, parallel
 from agrupa.errors import TableError, listed
-from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables.arrow_input import from_arrow, list_entries
+from agrupa.tables.lists import is_list_type
 from agrupa.tables.raw import RawTable, check_width, find_empty_rows
 from agrupa.tables.sources.paths import matching_files
 
@@ -49,10 +51,16 @@ class Partition:
     row_groups: list[int]
     first_row: int
     rows: int
+    # For each column of lists, their mean length in the row group where that is largest.
+    lengths: Mapping[str, int] = field(default_factory=dict)
 
-    def tables(self, columns: Sequence[str]) -> Iterator[Any]:
-        """Some columns, as Arrow tables of a bounded size."""
-        size = max(_LEAST_BATCH_ROWS, BATCH_CELLS // len(columns))
+    def width(self, columns: Sequence[str]) -> int:
+        """The cells of a row in some columns, where each entry of a list counts as one."""
+        return sum(self.lengths.get(name, 1) for name in columns)
+
+    def tables(self, columns: Sequence[str], least_width: int = 1) -> Iterator[Any]:
+        """Some columns, as Arrow tables of a bounded size. Once typed, a row has `least_width` cells or more."""
+        size = max(_LEAST_BATCH_ROWS, BATCH_CELLS // max(self.width(columns), least_width))
         seen = 0
         with _opened(self.system, self.path, self.name) as file:
             for batch in file.iter_batches(size, self.row_groups, list(columns), use_threads=False):
@@ -83,6 +91,8 @@ def _value_type(kind: Any) -> Any:
 
 
 def _kind(kind: Any) -> str:
+    if is_list_type(kind):
+        return f"lists of {_kind(kind.value_type)}"
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return "numbers"
     return "text" if "string" in str(kind) else str(kind).partition("[")[0]
@@ -129,7 +139,20 @@ def _plain_schema(name: str, schema: Any) -> Any:
     check_width(len(schema))
     if len(set(schema.names)) < len(schema):
         raise TableError(f"The file '{name}' has two columns of one name.", option="source")
-    return pa.schema([(field.name, _value_type(field.type)) for field in schema])
+    return pa.schema([(column.name, _value_type(column.type)) for column in schema])
+
+
+def _list_lengths(metadata: Any, schema: Any) -> dict[str, int]:
+    """A file's `Partition.lengths`."""
+    names = [column.name for column in schema if is_list_type(column.type)]
+    if not names:
+        return {}
+    rows = [max(metadata.row_group(group).num_rows, 1) for group in range(metadata.num_row_groups)]
+    means = {path: np.divide(counts, rows).max(initial=1) for path, counts in list_entries(metadata).items()}
+    return {
+        name: math.ceil(sum(mean for path, mean in means.items() if path.startswith(f"{name}.")))
+        for name in names
+    }
 
 
 def _runs_of_row_groups(metadata: Any, width: int) -> Iterator[tuple[list[int], int]]:
@@ -151,6 +174,7 @@ def open_source(pattern: str) -> Source:
     partitions = []
     schemas = []
     unpacked_bytes = 0
+    cells = 0
     first_row = 0
     for place, (name, path) in enumerate(files.items()):
         parallel.progress("files", place / len(files))
@@ -160,9 +184,12 @@ def open_source(pattern: str) -> Source:
         schemas.append(_plain_schema(name, schema))
         _check_alike(name, schemas[-1], next(iter(files)), schemas[0])
         unpacked_bytes += sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
-        for groups, rows in _runs_of_row_groups(metadata, len(schema)):
-            partitions.append(Partition(system, path, name, groups, first_row, rows))
+        lengths = _list_lengths(metadata, schema)
+        width = len(schema) - len(lengths) + sum(lengths.values())
+        for groups, rows in _runs_of_row_groups(metadata, width):
+            partitions.append(Partition(system, path, name, groups, first_row, rows, lengths))
             first_row += rows
+            cells += rows * width
     if not partitions or not schemas[0].names:
         raise TableError("The `source` has no rows.", option="source")
     try:
@@ -171,4 +198,4 @@ def open_source(pattern: str) -> Source:
         raise TableError(
             f"The files of the `source` differ: {error}", code="unlike_files", option="source"
         ) from None
-    return Source(partitions, schema, max(unpacked_bytes, 8 * first_row * len(schema)))
+    return Source(partitions, schema, max(unpacked_bytes, 8 * cells))
