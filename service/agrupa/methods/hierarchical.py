@@ -12,6 +12,7 @@ from agrupa.errors import OptionError, TableError
 from agrupa.kernels.distances.formulas import PRECOMPUTED, SQUARES
 from agrupa.kernels.distances.space import Space, pair_work
 from agrupa.kernels.hierarchy.build import build_tree
+from agrupa.kernels.hierarchy.genie import USUAL_GINI
 from agrupa.kernels.hierarchy.lazy_rows import stored_rows
 from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES
 from agrupa.kernels.hierarchy.steps import reduced_matrices
@@ -22,6 +23,7 @@ from agrupa.kernels.simd import LANES
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity.cophenetic import cophenetic_distances
 from agrupa.methods.base import Clustering, Method, Trial, check_row_count
+from agrupa.methods.exemplars import Exemplars, choose_exemplars
 from agrupa.methods.predictors import Prototypes
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
@@ -31,7 +33,11 @@ from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Ext
 from agrupa.schemas.examples import SHOPS
 from agrupa.schemas.table import Label
 
-Linkage = Literal["single", "complete", "average", "weighted", "centroid", "median", "ward", "divisive"]
+Linkage = Literal[
+    "single", "complete", "average", "weighted", "centroid", "median", "ward", "divisive", "genie"
+]
+# These follow the minimum spanning tree, so their clusters have any shape and no centre.
+_ALONG_SPANNING_TREE = ("single", "genie")
 # `steps` grows with the cube of the rows, and is for following a textbook.
 MAX_STEP_ROWS = 100
 # A merge and a leaf, as arrays and as JSON on their way out.
@@ -41,6 +47,9 @@ _TREE_BYTES_PER_ROW = 250
 class HierarchicalRequest(ClusteringOptions):
     linkage: Linkage | None = None
     """By default ward with a Euclidean measure on data, else average. Heights are SciPy's (R's ward.D2)."""
+    gini: float | None = Field(default=None, ge=0, le=1)
+    """For genie: while the Gini index of the clusters' sizes is above this, the smallest must merge. By default
+    0.3; 1 gives single linkage."""
     height: float | None = Field(default=None, ge=0)
     """Cut here in place of `k`: merges at or below it are made."""
     include: list[Literal[Extra, "schedule", "steps", "cophenetic_distances"]] = []
@@ -67,6 +76,7 @@ class Step(Answer):
 
 class TreeFigures(Answer):
     linkage: Linkage
+    gini: float | None = None
     linkage_matrix: Array[list[float]]
     """SciPy's format: the two clusters, the height and the size of each merge."""
     leaf_order: Array[int]
@@ -86,7 +96,7 @@ def tree_cost(space: Space, linkage: str) -> Cost:
     # Boxes and searches hold a few copies of the rows, and some seventy numbers for each.
     memory = 6 * space.rows.nbytes + 600 * count
     work = 2 * pair_work(space) * count**2
-    if not on_centres and linkage not in ("single", "divisive"):
+    if not on_centres and linkage not in (*_ALONG_SPANNING_TREE, "divisive"):
         memory += costs.FLOAT_BYTES * stored_rows(count, LINKAGES[linkage]) * (count + LANES)
         work += 3 * count**2
     return Cost(memory, work, "Ward and single linkage on data need no matrix, and neither does /kmeans.")
@@ -107,17 +117,21 @@ def _schedule(batch: Batch, tree: Tree, linkage: str) -> list[Merge]:
 
 def _steps(batch: Batch, tree: Tree, linkage: str) -> list[Step]:
     names = [batch.rows.id_of(row) for row in range(len(batch))]
+    # Genie measures between clusters as single linkage does, and differs in which it merges.
+    rule = "single" if linkage == "genie" else linkage
     return [
         Step(step=step, clusters=[[names[row] for row in rows] for rows in clusters], matrix=matrix)
-        for step, (clusters, matrix) in enumerate(reduced_matrices(batch.space, tree, linkage), 1)
+        for step, (clusters, matrix) in enumerate(reduced_matrices(batch.space, tree, rule), 1)
     ]
 
 
-def _cut(batch: Batch, tree: Tree, k: int) -> Clustering:
-    """A tree has no rule for new rows, so its model takes each cluster's centroid or medoid."""
+def _cut(batch: Batch, tree: Tree, k: int, linkage: str) -> Clustering:
+    """A tree has no rule for new rows, so its model takes each cluster's exemplars, centroid or medoid."""
     labels = tree.cut(k)
     if batch.metric.is_precomputed:
         return Clustering(k, labels)
+    if linkage in _ALONG_SPANNING_TREE:
+        return Clustering(k, labels, choose_exemplars(batch, labels, k))
     if batch.metric.is_euclidean:
         return Clustering(k, labels, Prototypes(group_moments(batch.points, labels, k).mean, np.arange(k)))
     candidates = min(len(batch), MOST_CANDIDATES)
@@ -127,7 +141,7 @@ def _cut(batch: Batch, tree: Tree, k: int) -> Clustering:
 
 
 class Hierarchical(Method[HierarchicalRequest]):
-    """SciPy's seven linkages, and DIANA (Kaufman and Rousseeuw 1990)."""
+    """SciPy's seven linkages, DIANA (Kaufman and Rousseeuw 1990) and Genie (Gagolewski et al. 2016)."""
 
     name = "hierarchical"
     title = "Hierarchical"
@@ -139,16 +153,20 @@ class Hierarchical(Method[HierarchicalRequest]):
     example = {"data": SHOPS, "linkage": "ward", "scale": "zscore", "k": 3}
     request = HierarchicalRequest
     response = HierarchicalResponse
+    predictor = Exemplars
 
     def __init__(self, options: HierarchicalRequest, metric: Metric) -> None:
         super().__init__(options, metric)
         self.linkage: Linkage = options.linkage or ("ward" if metric.is_euclidean else "average")
+        self.gini = USUAL_GINI if options.gini is None else options.gini
         self._tree: Tree | None = None
 
     @classmethod
     def requested_k(cls, options: HierarchicalRequest) -> int | Literal["auto"] | None:
         if options.k is not None and options.height is not None:
             raise OptionError("Cut by `k` or by `height`, not both.", option="height")
+        if options.gini is not None and options.linkage != "genie":
+            raise OptionError("`gini` belongs to `linkage` genie.", option="gini")
         return options.k
 
     @classmethod
@@ -191,7 +209,7 @@ class Hierarchical(Method[HierarchicalRequest]):
         if self._tree is None:
             self._admit(len(batch))
             with reserve(tree_cost(batch.space, self.linkage)):
-                self._tree = build_tree(batch.space, self.linkage)
+                self._tree = build_tree(batch.space, self.linkage, self.gini)
             hold(Cost(_TREE_BYTES_PER_ROW * len(batch)))
         return self._tree
 
@@ -215,6 +233,7 @@ class Hierarchical(Method[HierarchicalRequest]):
         leaves, _ = tree.layout
         return TreeFigures(
             linkage=linkage,
+            gini=self.gini if linkage == "genie" else None,
             linkage_matrix=tree.matrix,
             leaf_order=leaves,
             schedule=_schedule(batch, tree, linkage) if includes("schedule") else None,
@@ -233,12 +252,13 @@ class Hierarchical(Method[HierarchicalRequest]):
         elif k > 1:
             # Halfway between the last merge that is made and the first that is not.
             height = float(np.append(0, tree.heights)[-k:][:2].mean())
-            if tree.cuts_a_tie(k):
+            # Genie's merges out of turn share a height, but not by a tie.
+            if tree.cuts_a_tie(k) and self.linkage != "genie":
                 warn(
                     "ambiguous_cut",
                     f"The cut into {k} clusters falls between merges of equal height, so other cuts are as valid.",
                 )
-        return replace(_cut(batch, tree, k), figures=figures, tree=tree, cut_height=height)
+        return replace(_cut(batch, tree, k, self.linkage), figures=figures, tree=tree, cut_height=height)
 
     def trial_cost(self, batch: Batch, k: int) -> Cost:
         cost = tree_cost(batch.space, self.linkage)
@@ -249,5 +269,5 @@ class Hierarchical(Method[HierarchicalRequest]):
     ) -> list[Indices]:
         if len(batch) == 1:
             return [np.zeros(1, np.int64) for _ in ks]
-        tree = build_tree(batch.space, self.linkage)
+        tree = build_tree(batch.space, self.linkage, self.gini)
         return [tree.cut(min(k, len(batch))) for k in ks]

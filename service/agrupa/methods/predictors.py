@@ -51,6 +51,14 @@ def assignment(predictor: Predictor, batch: Batch) -> Assignment:
     return predictor.predict(batch) if len(batch) else Assignment(np.zeros(0, np.int64), np.zeros(0))
 
 
+def stored_points(values: Any, name: str, model: Model, width: int) -> Matrix:
+    """A model's field of prepared rows, which must have `width` columns."""
+    points: Matrix = stored_array(values, name)
+    require(points.shape[1] == width, f"`{name}` do not fit")
+    require(model.metric == "gower" or not np.isnan(points).any(), f"`{name}` have gaps")
+    return points
+
+
 @dataclass(frozen=True)
 class Prototypes(Predictor):
     """A row goes to the nearest of the `points`, or the first of equals. `labels` gives the cluster of each."""
@@ -100,9 +108,7 @@ class Prototypes(Predictor):
     @classmethod
     def load(cls, model: Model, width: int) -> Self:
         require(model.prototypes and model.labels, "it has no `prototypes` or `labels`")
-        points = stored_array(model.prototypes, "prototypes")
-        require(points.shape[1] == width, "`prototypes` do not fit")
-        require(model.metric == "gower" or not np.isnan(points).any(), "`prototypes` have gaps")
+        points = stored_points(model.prototypes, "prototypes", model, width)
         require(
             sorted(model.labels or ()) == list(range(len(points))), "`labels` do not number the prototypes"
         )

@@ -18,8 +18,10 @@ from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.partition.prototypes import members_of
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity.silhouette import silhouette
+from agrupa.methods.base import NOISE
 from agrupa.parallel import progress
 from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
 from agrupa.render.plots import maps, quality
 from agrupa.render.plots.dendrogram import dendrogram
 from agrupa.render.plots.profiles import cluster_profiles
@@ -41,13 +43,18 @@ def _not_drawable(name: str, need: str) -> OptionError:
     return OptionError(f"The {name} plot needs {need}.", option="plots")
 
 
+def _names(batch: Batch, rows: Indices, most: int) -> list[object]:
+    return [batch.rows.id_of(row) for row in rows] if len(rows) <= most else []
+
+
 class Artist:
     """Draws a subject's plots. Each has a method of its own name."""
 
     def __init__(self, subject: Subject) -> None:
         hold(_DRAWING)
         self.subject = subject
-        self.batch = subject.batch
+        # The rows in clusters. Only the scatter plot shows the subject's others, which are noise.
+        self.batch = subject.groups.in_memory()[0] if subject.groups else subject.batch
         self.clusters: Sequence[Any] = subject.groups.names if subject.groups else ()
         # Rows with no groups are drawn as one.
         self.labels = (
@@ -67,6 +74,7 @@ class Artist:
         """All the plots that have something to show."""
         is_empty = {
             "dendrogram": not self.subject.tree,
+            "elbow": self.subject.sweep is None,
             "silhouette": self.k < 2,
             "profiles": self.k < 2 or not self.batch.table.columns,
         }
@@ -78,24 +86,22 @@ class Artist:
         figure: Callable[[], Figure] = getattr(self, name)
         if not self.batch.metric.is_euclidean:
             # Every plot's rows are cut from this, so it outlasts the first.
-            _ = self.batch.space
+            _ = (self.subject.batch if name == "scatter" else self.batch).space
         with scope():
             return rendered(figure, kind)
 
-    def _some_rows(self, name: str, most: int) -> Indices:
-        """Each cluster in proportion, and none left out while there is room."""
-        count = len(self.labels)
+    def _some_rows(self, name: str, most: int, labels: Indices) -> Indices:
+        """Each cluster and any noise in proportion, and none left out while there is room."""
+        count = len(labels)
         hold(costs.copies(3, min(count, most), self.batch.points.shape[1]))
         if count <= most:
             return np.arange(count)
         warn("sampled", f"The {name} plot shows about {most:,} of the {count:,} rows.")
         rng = np.random.default_rng(0)
-        strata = members_of(self.labels, self.k) if 4 * self.k < most else [np.arange(count)]
+        # Noise is the last stratum.
+        strata = members_of(labels % (self.k + 1), self.k + 1) if 4 * self.k < most else [np.arange(count)]
         drawn = [rng.choice(rows, -(-len(rows) * most // count), replace=False) for rows in strata]
         return np.sort(np.concatenate(drawn))
-
-    def _names(self, rows: Indices, most: int) -> list[object]:
-        return [self.batch.rows.id_of(row) for row in rows] if len(rows) <= most else []
 
     def dendrogram(self) -> Figure:
         """The tree and its cut."""
@@ -113,7 +119,7 @@ class Artist:
         if self.subject.silhouette:
             widths = np.asarray(self.subject.silhouette.values)[self.batch.rows.numbers()]
         else:
-            rows = self._some_rows("silhouette", _SILHOUETTE_ROWS)
+            rows = self._some_rows("silhouette", _SILHOUETTE_ROWS, labels)
             space = self.batch.bare(rows).space
             hold(silhouette_cost(space, self.k))
             labels = labels[rows]
@@ -123,44 +129,58 @@ class Artist:
     def elbow(self) -> Figure:
         """WCSS and silhouette against k."""
         if self.subject.sweep is None:
-            raise _not_drawable("elbow", "a clustering endpoint")
+            raise _not_drawable("elbow", "a clustering method that takes `k`")
         return quality.elbow(self.subject.sweep(), len(self.clusters) or None)
 
     def _coordinates(self, rows: Indices) -> tuple[Matrix, list[str], str]:
         """Some rows on one axis or two, the axes' names, and a title."""
-        table = self.batch.table
+        batch = self.subject.batch
+        table = batch.table
         if 0 < len(table.numeric_features) == len(table.features) <= 2:
             return table.numbers[rows], [column.name for column in table.features], "Rows"
-        if self.batch.metric.is_euclidean:
+        if batch.metric.is_euclidean:
             kind = "component"
-            width = self.batch.points.shape[1]
+            width = batch.points.shape[1]
             hold(costs.decomposition(len(rows), width, "Leave out the scatter plot."))
-            centred = self.batch.points[rows] - self.batch.points[rows].mean(axis=0)
+            centred = batch.points[rows] - batch.points[rows].mean(axis=0)
             _, axes = principal_axes(centred[evenly_spaced(len(rows), max(_AXIS_ROWS, _AXIS_CELLS // width))])
             points = centred @ axes[:2].T
             shares = np.square(points).sum(axis=0) / (np.square(centred).sum() or 1)
         else:
             kind = "coordinate"
-            points, shares = principal_coordinates(self.batch.bare(rows).space, 2)
+            points, shares = principal_coordinates(batch.bare(rows).space, 2)
         names = [
             f"Principal {kind} {axis} ({share:.0%} of the variance)" for axis, share in enumerate(shares, 1)
         ]
         return points, names, f"Rows on their principal {kind}s"
 
+    def _labels_with_noise(self) -> Indices:
+        """For all of the subject's rows. Those that are in no group are noise."""
+        everything = self.subject.batch
+        hold(costs.copies(4, len(everything), 1))
+        labels = np.full(everything.rows.sent, NOISE)
+        if self.subject.groups:
+            labels[self.batch.rows.numbers()] = self.labels
+        return labels[everything.rows.numbers()]
+
     def scatter(self) -> Figure:
         """The rows on two axes."""
-        rows = self._some_rows("scatter", _SCATTER_ROWS)
-        labels = self.labels[rows]
+        batch = self.subject.batch
+        labels = self._labels_with_noise()
+        rows = self._some_rows("scatter", _SCATTER_ROWS, labels)
+        labels = labels[rows]
         points, axis_names, title = self._coordinates(rows)
-        if len(rows) < len(self.labels):
-            title += f": {len(rows):,} of {len(self.labels):,}"
-        centres = group_moments(np.ascontiguousarray(points), labels, self.k).mean
-        names = [] if self.batch.rows.ids is None else self._names(rows, maps.MOST_NAMED_POINTS)
-        return maps.scatter(maps.Projection(points, centres, axis_names, title), labels, self.clusters, names)
+        if len(rows) < len(batch):
+            title += f": {len(rows):,} of {len(batch):,}"
+        # Noise is the last group, and has no centre.
+        means = group_moments(np.ascontiguousarray(points), labels % (self.k + 1), self.k + 1).mean
+        view = maps.Projection(points, means[: len(self.clusters)], axis_names, title)
+        names = [] if batch.rows.ids is None else _names(batch, rows, maps.MOST_NAMED_POINTS)
+        return maps.scatter(view, labels, self.clusters, names)
 
     def heatmap(self) -> Figure:
         """Distances, with the rows in the order of the tree's leaves, or of one made for the purpose."""
-        rows = self._some_rows("heat map", _HEATMAP_ROWS)
+        rows = self._some_rows("heat map", _HEATMAP_ROWS, self.labels)
         if self.subject.tree:
             leaves, _ = self.subject.tree.layout
             rows = rows[np.argsort(np.argsort(leaves)[rows])]
@@ -173,7 +193,9 @@ class Artist:
             title += f": {len(rows):,} of {len(self.labels):,} rows"
         distances = square_matrix(self.batch.bare(rows).space)
         labels = self.labels[rows] if self.subject.groups else None
-        return maps.heatmap(distances, labels, self.clusters, self._names(rows, maps.MOST_NAMED_CELLS), title)
+        return maps.heatmap(
+            distances, labels, self.clusters, _names(self.batch, rows, maps.MOST_NAMED_CELLS), title
+        )
 
     def profiles(self) -> Figure:
         """The variables that separate the clusters best."""

@@ -12,10 +12,12 @@ from agrupa.kernels.simd import (
     first_lane,
     if_equal,
     lanes_at_most,
+    larger,
     load,
     padded,
     scratch,
     splat,
+    store,
 )
 from agrupa.parallel import parallel_map, spans
 
@@ -29,7 +31,7 @@ _SHORTEST_TASK_WORK = 480_000
 
 
 @inline
-def _insert(found: Indices, distances: Vector, target: int, distance: float) -> None:
+def insert_neighbour(found: Indices, distances: Vector, target: int, distance: float) -> None:
     """Put a target in its place in one row's sorted neighbours, if it has one. The last drops out."""
     place = len(found)
     while place > 0 and (distance, target) < (distances[place - 1], found[place - 1]):
@@ -48,6 +50,7 @@ def _search(
     queries: Indices,
     row_groups: Vector,
     target_groups: Vector,
+    floors: Vector,
     found: IndexMatrix,
     distances: Matrix,
 ) -> None:
@@ -77,6 +80,10 @@ def _search(
                     hits = lanes_at_most(values, worst)
                     if not hits:
                         continue
+                    if len(floors) > 0:
+                        values = larger(larger(splat(floors[row]), load(floors, j)), values)
+                        store(tile, at + j, values)
+                        hits = lanes_at_most(values, worst)
                     # A tie with the worst neighbour loses, unless its target is the lower.
                     later = lanes_at_most(splat(found[row, -1]), splat(j) + counting())
                     tied = lanes_at_most(worst, values)
@@ -85,23 +92,29 @@ def _search(
                         target = j + first_lane(hits)
                         hits &= hits - 1  # Clears the lowest bit.
                         if target < stop:
-                            _insert(found[row], distances[row], target, tile[at + target])
+                            insert_neighbour(found[row], distances[row], target, tile[at + target])
                     worst = splat(distances[row, -1])
 
 
-def _queries_per_task(query_work: float) -> int:
+def queries_per_task(query_work: float) -> int:
+    """How many queries of this many nanoseconds make one task."""
     tile_work = TILE_ROWS * query_work
     tiles = min(_TASK_TILES, int(_LONGEST_TASK_WORK / tile_work))
     return TILE_ROWS * max(1, tiles, int(_SHORTEST_TASK_WORK / tile_work))
 
 
 def search_outside(
-    space: Space, queries: Indices, groups: Vector | None, found: IndexMatrix, distances: Matrix
+    space: Space,
+    queries: Indices,
+    groups: Vector | None,
+    found: IndexMatrix,
+    distances: Matrix,
+    floors: Vector | None = None,
 ) -> None:
     """Fill the queries' rows of `found` and `distances` (n, count) with their nearest targets, nearest first.
 
     Targets in the query's own group, by `groups` (n,), are left out. Ties go to the lower target. A place that
-    no target fills holds -1 and infinity.
+    no target fills holds -1 and infinity. With `floors` (n,), a distance is at least the floors of its two rows.
     """
     # NaN equals no group, so it leaves no target out.
     target_groups = np.full(padded(space.targets), np.nan)
@@ -110,12 +123,13 @@ def search_outside(
     else:
         row_groups = groups
         target_groups[: len(groups)] = groups
+    padded_floors = np.zeros(0) if floors is None else np.append(floors, np.zeros(LANES))
 
     def search(span: tuple[int, int]) -> None:
-        _search(space, queries[slice(*span)], row_groups, target_groups, found, distances)
+        _search(space, queries[slice(*span)], row_groups, target_groups, padded_floors, found, distances)
 
     query_work = space.targets * pair_work(space) + _QUERY_WORK
-    tasks = spans(len(queries), _queries_per_task(query_work))
+    tasks = spans(len(queries), queries_per_task(query_work))
     parallel_map(search, tasks, len(queries) * query_work, "neighbors")
 
 

@@ -4,6 +4,9 @@ In few dimensions most boxes are skipped. In many, the search decays to a plain 
 the tiles.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from agrupa.kernels.distances.tiles import four_squares
@@ -35,7 +38,7 @@ NO_LIMITS = np.zeros(0)
 # Bounds multiply by the divisors where costs divide. A few units in the last place keep ties from being lost.
 _ROUNDING_MARGIN = 1 + 1e-15
 # Queries that share one walk of the tree: the rows that `four_squares` takes.
-_GROUP = 4
+GROUP = 4
 # More levels than any table in memory fills. A walk leaves at most LANES nodes waiting on each.
 _MAX_DEPTH = 16
 _STACK_SIZE = _MAX_DEPTH * LANES
@@ -52,6 +55,8 @@ _MIN_GROUPS_PER_TASK = 4
 @inline
 def _children_to_visit(boxes: Boxes, node: int, query: int, tag_range: float, best: float) -> int:
     """A bit for each child of `node` that could hold a slot that costs `query` no more than `best`."""
+    if len(boxes.floors) > 0 and boxes.floors[query] > best:
+        return 0
     row = boxes.rows[query]
     squares = splat(0.0)
     for column in range(len(row)):
@@ -82,6 +87,8 @@ def _offer_leaf(
     tag = boxes.tags[query]
     infinity = splat(np.inf)
     costs = squares / divisors
+    if len(boxes.floors) > 0:
+        costs = larger(costs, larger(splat(boxes.floors[query]), load(boxes.floors, at)))
     costs_above_range = if_less(splat(tag + tag_range), tags, costs, infinity)
     costs = if_less(tags, splat(tag), costs, costs_above_range)
     cost = lowest(costs)
@@ -91,6 +98,14 @@ def _offer_leaf(
         if cost < best[i] or found[i] < 0 or boxes.ids[slot] < boxes.ids[found[i]]:
             best[i] = cost
             found[i] = slot
+
+
+@inline
+def group_at(queries: Indices, top: int) -> tuple[tuple[int, int, int, int], int]:
+    """The group of queries from `top`, and how many it has. A short group repeats its last."""
+    count = min(GROUP, len(queries) - top)
+    last = top + count - 1
+    return (queries[top], queries[min(top + 1, last)], queries[min(top + 2, last)], queries[last]), count
 
 
 @inline
@@ -104,40 +119,51 @@ def _path_to_root(leaf: int, path: Indices) -> int:
     return depth
 
 
-@inline
-def _walk(
-    boxes: Boxes, group: tuple[int, int, int, int], count: int, tag_range: float, best: Vector, found: Indices
-) -> None:
-    """Search the whole tree for the first `count` queries of `group`.
+def walker(offer_leaf: Callable[..., None]) -> Callable[..., None]:
+    """A walk of the tree with `offer_leaf` compiled into it.
 
-    The walk goes outwards from the first query's own leaf, so that good bounds come early.
+    That has the arguments of `_offer_leaf`. It keeps what it likes in `found`, and lowers the bounds in `best`.
     """
-    stack = scratch_indices(_STACK_SIZE)
-    path = scratch_indices(_MAX_DEPTH)
-    depth = _path_to_root(boxes.first_leaf + group[0] // LANES, path)
-    for level in range(depth):
-        stack[0] = path[level]
-        waiting = 1
-        while waiting > 0:
-            waiting -= 1
-            node = stack[waiting]
-            if node >= boxes.first_leaf:
-                panel = node - boxes.first_leaf
-                # Squares need no constants, so any vector serves as the last argument.
-                squares = four_squares(boxes.rows, group, boxes.panels, panel, best)
-                for i in range(_GROUP):
-                    _offer_leaf(boxes, panel * LANES, squares[i], group[i], tag_range, best, found, i)
-                continue
-            children = 0
-            for i in range(count):
-                children |= _children_to_visit(boxes, node, group[i], tag_range, best[i])
-            while children:
-                child = node * LANES + 1 + first_lane(children)
-                children &= children - 1  # clears the lowest bit
-                # The child that the path came up through has been searched.
-                if child != path[level - 1]:
-                    stack[waiting] = child
-                    waiting += 1
+
+    @inline
+    def walk(
+        boxes: Boxes, group: tuple[int, int, int, int], count: int, tag_range: float, best: Vector, found: Any
+    ) -> None:
+        """Search the whole tree for the first `count` queries of `group`.
+
+        The walk goes outwards from the first query's own leaf, so that good bounds come early.
+        """
+        stack = scratch_indices(_STACK_SIZE)
+        path = scratch_indices(_MAX_DEPTH)
+        depth = _path_to_root(boxes.first_leaf + group[0] // LANES, path)
+        for level in range(depth):
+            stack[0] = path[level]
+            waiting = 1
+            while waiting > 0:
+                waiting -= 1
+                node = stack[waiting]
+                if node >= boxes.first_leaf:
+                    panel = node - boxes.first_leaf
+                    # Squares need no constants, so any vector serves as the last argument.
+                    squares = four_squares(boxes.rows, group, boxes.panels, panel, best)
+                    for i in range(GROUP):
+                        offer_leaf(boxes, panel * LANES, squares[i], group[i], tag_range, best, found, i)
+                    continue
+                children = 0
+                for i in range(count):
+                    children |= _children_to_visit(boxes, node, group[i], tag_range, best[i])
+                while children:
+                    child = node * LANES + 1 + first_lane(children)
+                    children &= children - 1  # clears the lowest bit
+                    # The child that the path came up through has been searched.
+                    if child != path[level - 1]:
+                        stack[waiting] = child
+                        waiting += 1
+
+    return walk
+
+
+_walk = walker(_offer_leaf)
 
 
 @kernel
@@ -150,16 +176,14 @@ def search(
     nothing dearer is looked for, and what is found lowers them. A query that finds nothing gets slot −1, and
     its limit or FAR as the cost.
     """
-    best = scratch(_GROUP)
-    found = scratch_indices(_GROUP)
-    for top in range(0, len(queries), _GROUP):
-        count = min(_GROUP, len(queries) - top)
-        last = top + count - 1
-        group = (queries[top], queries[min(top + 1, last)], queries[min(top + 2, last)], queries[last])
-        for i in range(_GROUP):
+    best = scratch(GROUP)
+    found = scratch_indices(GROUP)
+    for top in range(0, len(queries), GROUP):
+        group, count = group_at(queries, top)
+        for i in range(GROUP):
             found[i] = -1
             if i >= count:
-                # A short group repeats its last query, under a bound that nothing meets.
+                # A repeated query gets a bound that nothing meets.
                 best[i] = -1.0
             elif len(limits) > 0:
                 best[i] = limits[int(boxes.tags[group[i]])]
@@ -175,7 +199,7 @@ def search(
                     limits[tag] = best[i]
 
 
-def _query_work(boxes: Boxes) -> float:
+def walk_work(boxes: Boxes) -> float:
     """Roughly the nanoseconds of one query, guessing that it meets 8 rows, doubled for each column."""
     count, width = boxes.rows.shape
     rows_met = min(count, 8 << width)
@@ -190,6 +214,6 @@ def search_all(
     def search_span(span: tuple[int, int]) -> None:
         search(boxes, queries[slice(*span)], tag_range, limits, nearest, costs)
 
-    query_work = _query_work(boxes)
-    groups_per_task = max(_MIN_GROUPS_PER_TASK, int(_TASK_WORK / (_GROUP * query_work)))
-    parallel_map(search_span, spans(len(queries), _GROUP * groups_per_task), len(queries) * query_work)
+    query_work = walk_work(boxes)
+    groups_per_task = max(_MIN_GROUPS_PER_TASK, int(_TASK_WORK / (GROUP * query_work)))
+    parallel_map(search_span, spans(len(queries), GROUP * groups_per_task), len(queries) * query_work)

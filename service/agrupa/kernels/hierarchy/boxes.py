@@ -32,6 +32,7 @@ class Boxes(NamedTuple):
     divisors: Vector
     tags: Vector  # a search skips a range of tags
     ids: Vector  # of equally cheap slots, a search takes the lowest id
+    floors: Vector  # a pair costs at least the higher of its two; empty if there are none
     first_leaf: int  # the node that is panel 0
     # Inner nodes × p × LANES: the corners of each child's box.
     low: Cube
@@ -120,6 +121,7 @@ def build_boxes(rows: Matrix, divisors: Vector, tags: Vector, ids: Vector) -> Bo
         divisors=_pad(divisors, 1.0),
         tags=_pad(tags, EMPTY),
         ids=_pad(ids, EMPTY),
+        floors=np.zeros(0),
         first_leaf=first_leaf,
         low=low,
         high=high,
@@ -129,6 +131,11 @@ def build_boxes(rows: Matrix, divisors: Vector, tags: Vector, ids: Vector) -> Bo
     )
     fit_boxes(boxes, False)
     return boxes
+
+
+def with_floors(boxes: Boxes, floors: Vector) -> Boxes:
+    """The same index, with a least cost for each slot (n,)."""
+    return boxes._replace(floors=_pad(floors, 0.0))
 
 
 @inline

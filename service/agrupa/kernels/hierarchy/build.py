@@ -11,9 +11,10 @@ from agrupa.kernels.distances.space import Space
 from agrupa.kernels.duplicates import first_equal_row
 from agrupa.kernels.hierarchy.centres import merge_centres
 from agrupa.kernels.hierarchy.divisive import divide
+from agrupa.kernels.hierarchy.genie import USUAL_GINI, genie_tree
 from agrupa.kernels.hierarchy.lazy_rows import merge_by_rows
 from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES, WITH_INVERSIONS
-from agrupa.kernels.hierarchy.single import span_by_boxes, span_by_tiles
+from agrupa.kernels.hierarchy.single import plain_boxes, span_by_boxes, span_by_tiles
 from agrupa.kernels.hierarchy.tree import Merges, Tree, by_height
 from agrupa.kernels.jit import Matrix, Vector, kernel
 
@@ -27,7 +28,7 @@ _NEAR_NEIGHBOUR = 2
 _FAR_NEIGHBOUR = 32
 
 
-def _has_few_dimensions(space: Space) -> bool:
+def has_few_dimensions(space: Space) -> bool:
     """Whether the rows lie along so few directions that boxes pay even in Borůvka's many rounds.
 
     In d dimensions, a ball that holds m times as many neighbours has m^(2/d) times the squared radius.
@@ -81,29 +82,37 @@ def _divisive_tree(space: Space) -> Tree:
     return Tree.from_merges(splits, highest_first[::-1].copy())
 
 
-def _single_linkage_tree(space: Space) -> Tree:
-    if space.kind not in (EUCLIDEAN, SQUARES):
-        merges = span_by_tiles(space)
-    elif _has_few_dimensions(space):
-        merges = _on_distinct_rows(space.rows, lambda rows, _: span_by_boxes(rows))
-    else:
-        merges = span_by_tiles(space._replace(kind=SQUARES))
+def sorted_edges(merges: Merges, are_squared: bool) -> Merges:
+    """A spanning tree's edges from the shortest up, with the roots of their heights if those are squared."""
     # Sort first: the roots of two squares could round to a tie.
     order = by_height(merges)
-    if space.kind == EUCLIDEAN:
-        np.sqrt(merges.heights, out=merges.heights)
-    return Tree.from_merges(merges, order)
+    heights = merges.heights[order]
+    return Merges(merges.a[order], merges.b[order], np.sqrt(heights) if are_squared else heights)
 
 
-def build_tree(space: Space, linkage: str) -> Tree:
-    """The tree of the space's rows under `linkage`, which is "divisive" or one of LINKAGES.
+def _spanning_tree(space: Space) -> Merges:
+    if space.kind not in (EUCLIDEAN, SQUARES):
+        merges = span_by_tiles(space)
+    elif has_few_dimensions(space):
+        merges = _on_distinct_rows(
+            space.rows, lambda rows, _: span_by_boxes(plain_boxes(rows, np.arange(len(rows))))
+        )
+    else:
+        merges = span_by_tiles(space._replace(kind=SQUARES))
+    return sorted_edges(merges, space.kind == EUCLIDEAN)
 
-    Geometric linkages need a Euclidean, squared Euclidean or precomputed space.
+
+def build_tree(space: Space, linkage: str, gini: float = USUAL_GINI) -> Tree:
+    """The tree of the space's rows under `linkage`, which is "divisive", "genie" or one of LINKAGES.
+
+    Geometric linkages need a Euclidean, squared Euclidean or precomputed space. `gini` is Genie's threshold.
     """
     if linkage == "divisive":
         return _divisive_tree(space)
     if linkage == "single":
-        return _single_linkage_tree(space)
+        return Tree.from_merges(_spanning_tree(space), np.arange(space.targets - 1))
+    if linkage == "genie":
+        return genie_tree(_spanning_tree(space), gini)
 
     code = LINKAGES[linkage]
     if linkage in GEOMETRIC and space.kind != PRECOMPUTED:

@@ -12,7 +12,7 @@ import numpy as np
 from agrupa.kernels.distances.neighbors import search_outside
 from agrupa.kernels.distances.space import Space
 from agrupa.kernels.hierarchy.box_search import FAR, search_all
-from agrupa.kernels.hierarchy.boxes import PLAIN_DIVISOR, build_boxes, fit_boxes
+from agrupa.kernels.hierarchy.boxes import PLAIN_DIVISOR, Boxes, build_boxes, fit_boxes, with_floors
 from agrupa.kernels.hierarchy.spatial_order import spatial_order
 from agrupa.kernels.hierarchy.ties import pair_rank
 from agrupa.kernels.hierarchy.tree import Merges, empty_merges, find_root, record_merge
@@ -20,7 +20,22 @@ from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, indices, in
 from agrupa.parallel import stage
 
 # A scan of all rows keeps this many neighbours, which spares most scans in later rounds.
-_SCAN_NEIGHBOURS = 8
+SCAN_NEIGHBOURS = 8
+
+
+class Start(NamedTuple):
+    """What is known of each row before the first round."""
+
+    # n × a few: its nearest rows in order, then −1; and their distances, then a bound under any other's.
+    neighbours: IndexMatrix
+    distances: Matrix
+    # (n,): an edge is at least as long as the floors of its two rows.
+    floors: Vector | None = None
+
+    @classmethod
+    def blank(cls, count: int, places: int) -> "Start":
+        """Nothing, with room for some neighbours."""
+        return cls(np.full((count, places), -1), np.zeros((count, places)))
 
 
 class _Forest(NamedTuple):
@@ -80,6 +95,14 @@ def _offer_edges(forest: _Forest, rows: Indices, queries: Indices) -> int:
 
 
 @kernel
+def _note_nearest(forest: _Forest, queries: Indices, nearest: Indices, costs: Vector) -> None:
+    """Put what each query found in its last place. A search that was cut short may give a weaker bound."""
+    for row in queries:
+        forest.neighbours[row, -1] = nearest[row]
+        forest.distances[row, -1] = max(forest.distances[row, -1], costs[row])
+
+
+@kernel
 def _join_components(forest: _Forest, parent: Indices, merges: Merges, done: int) -> int:
     """Add every component's shortest edge, and number the new components from 0. Returns the merges in all."""
     for component in range(len(parent)):
@@ -107,16 +130,14 @@ def _join_components(forest: _Forest, parent: Indices, merges: Merges, done: int
     return done
 
 
-def _boruvka(
-    ids: Vector, neighbour_count: int, find_neighbours: Callable[[_Forest, Indices], None]
-) -> Merges:
+def _boruvka(ids: Vector, start: Start, find_neighbours: Callable[[_Forest, Indices], None]) -> Merges:
     """The tree's edges. `find_neighbours` renews the forest's neighbours and distances for some rows."""
     count = len(ids)
     forest = _Forest(
         ids=ids,
         components=np.arange(count, dtype=float),
-        neighbours=np.full((count, neighbour_count), -1),
-        distances=np.zeros((count, neighbour_count)),
+        neighbours=start.neighbours,
+        distances=start.distances,
         edge_lengths=np.empty(count),
         edge_starts=indices(count),
         edge_ends=indices(count),
@@ -138,26 +159,38 @@ def _boruvka(
     return merges
 
 
-def span_by_tiles(space: Space) -> Merges:
+def span_by_tiles(space: Space, start: Start | None = None) -> Merges:
     """The n − 1 edges of the minimum spanning tree, unsorted, for any measure."""
+    start = start or Start.blank(space.targets, SCAN_NEIGHBOURS)
 
     def find_neighbours(forest: _Forest, queries: Indices) -> None:
-        search_outside(space, queries, forest.components, forest.neighbours, forest.distances)
+        search_outside(space, queries, forest.components, forest.neighbours, forest.distances, start.floors)
 
-    return _boruvka(np.arange(space.targets, dtype=float), _SCAN_NEIGHBOURS, find_neighbours)
+    return _boruvka(np.arange(space.targets, dtype=float), start, find_neighbours)
 
 
-def span_by_boxes(rows: Matrix) -> Merges:
-    """The same, with squared heights, for distinct Euclidean `rows` (n × p) in few dimensions."""
-    order = spatial_order(rows)
+def plain_boxes(rows: Matrix, numbers: Indices) -> Boxes:
+    """The index of the Euclidean `rows` (n × p) with these `numbers`, which become its ids."""
+    chosen = rows if len(numbers) == len(rows) else rows.take(numbers, axis=0)
+    order = numbers[spatial_order(chosen)]
     ids = order.astype(float)
-    boxes = build_boxes(rows.take(order, axis=0), np.full(len(rows), PLAIN_DIVISOR), tags=ids, ids=ids)
+    return build_boxes(rows.take(order, axis=0), np.full(len(order), PLAIN_DIVISOR), tags=ids, ids=ids)
+
+
+def span_by_boxes(boxes: Boxes, start: Start | None = None) -> Merges:
+    """The same as `span_by_tiles`, with squared heights, for `plain_boxes` of distinct rows."""
+    count = len(boxes.rows)
+    start = start or Start.blank(count, 1)
+    if start.floors is not None:
+        boxes = with_floors(boxes, start.floors)
+    nearest = indices(count)
+    costs = np.empty(count)
 
     def find_neighbours(forest: _Forest, queries: Indices) -> None:
         # With components as tags, a row skips its own, and looks no farther than that one's shortest edge.
-        boxes.tags[: len(rows)] = forest.components
+        boxes.tags[:count] = forest.components
         fit_boxes(boxes, True)
-        limits = forest.edge_lengths.copy()
-        search_all(boxes, queries, 0.0, limits, forest.neighbours.reshape(-1), forest.distances.reshape(-1))
+        search_all(boxes, queries, 0.0, forest.edge_lengths.copy(), nearest, costs)
+        _note_nearest(forest, queries, nearest, costs)
 
-    return _boruvka(ids, 1, find_neighbours)
+    return _boruvka(boxes.ids[:count], start, find_neighbours)

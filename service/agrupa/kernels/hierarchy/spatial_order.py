@@ -61,22 +61,9 @@ def _median_of_three(a: float, b: float, c: float) -> float:
     return max(min(a, b), min(max(a, b), c))
 
 
-@kernel
-def _split(rows: Matrix, order: Indices, keys: Vector) -> int:
-    """Split `order` on its widest column by quickselect, with `keys` as room. Returns the first part's size.
-
-    That size is a multiple of a power of LANES, so that no node of the tree straddles the split.
-    """
-    node_size = LANES
-    while node_size * LANES < len(order):
-        node_size *= LANES
-    nodes = (len(order) + node_size - 1) // node_size
-    middle = nodes // 2 * node_size
-
-    column = _widest_column(rows, order)
-    for i in range(len(order)):
-        keys[i] = rows[order[i], column]
-
+@inline
+def select(keys: Vector, order: Indices, middle: int) -> None:
+    """Move the `middle` lowest keys to the front, with their entries of `order`, by quickselect."""
     start = 0
     stop = len(order)
     random = _RANDOM_SEED
@@ -91,6 +78,25 @@ def _split(rows: Matrix, order: Indices, keys: Vector) -> int:
         else:
             # The pivot is the lowest key: step over all that equal it.
             start = _partition(keys, order, start, stop, np.nextafter(pivot, np.inf))
+
+
+@kernel
+def _split(rows: Matrix, order: Indices, keys: Vector) -> int:
+    """Split `order` on its widest column, with `keys` as room. Returns the first part's size.
+
+    That size is a multiple of a power of LANES, so that no node of the tree straddles the split.
+    """
+    node_size = LANES
+    while node_size * LANES < len(order):
+        node_size *= LANES
+    nodes = (len(order) + node_size - 1) // node_size
+    middle = nodes // 2 * node_size
+
+    column = _widest_column(rows, order)
+    for i in range(len(order)):
+        keys[i] = rows[order[i], column]
+
+    select(keys, order, middle)
     return middle
 
 

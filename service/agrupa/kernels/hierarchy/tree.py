@@ -49,7 +49,8 @@ def find_root(parent: Indices, item: int) -> int:
 
 
 @inline
-def _node_size(matrix: Matrix, node: int) -> int:
+def node_size(matrix: Matrix, node: int) -> int:
+    """The number of rows under a node of a linkage matrix."""
     count = len(matrix) + 1
     if node < count:
         return 1
@@ -64,8 +65,8 @@ def _write_linkage(merges: Merges, order: Indices, parent: Indices, nodes: Indic
         merge = order[step]
         a = find_root(parent, merges.a[merge])
         b = find_root(parent, merges.b[merge])
-        size_a = _node_size(matrix, nodes[a])
-        size_b = _node_size(matrix, nodes[b])
+        size_a = node_size(matrix, nodes[a])
+        size_b = node_size(matrix, nodes[b])
         matrix[step, _LEFT] = min(nodes[a], nodes[b])
         matrix[step, _RIGHT] = max(nodes[a], nodes[b])
         matrix[step, _HEIGHT] = merges.heights[merge]
@@ -85,7 +86,7 @@ def _lay_out(matrix: Matrix, starts: Indices, leaves: Indices, gaps: Indices) ->
         left = int(matrix[step, _LEFT])
         right = int(matrix[step, _RIGHT])
         starts[left] = starts[count + step]
-        starts[right] = starts[left] + _node_size(matrix, left)
+        starts[right] = starts[left] + node_size(matrix, left)
         gaps[starts[right] - 1] = step
     for leaf in range(count):
         leaves[starts[leaf]] = leaf

@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from agrupa.kernels.jit import Indices, Matrix
+from agrupa.methods.base import NOISE
 from agrupa.render.plots.style import (
+    GREY,
     INK,
     MOST_IN_LEGEND,
     STYLES,
@@ -37,7 +39,11 @@ class Projection:
 
 
 def scatter(view: Projection, labels: Indices, clusters: Sequence[object], names: Sequence[object]) -> Figure:
-    """A dot for each row and a cross for each centre. On one axis, each cluster has a strip of its own."""
+    """A dot for each row and a cross for each centre. Rows in no cluster are grey.
+
+    On one axis, each cluster has a strip of its own.
+    """
+    is_noise = labels == NOISE
     points = view.points
     centres = view.centres
     is_strip = len(view.axis_names) == 1
@@ -46,12 +52,16 @@ def scatter(view: Projection, labels: Indices, clusters: Sequence[object], names
         spread = (np.arange(len(points)) * 0.618034 % 1 - 0.5) * 0.6
         points = np.column_stack([points, labels + spread])
         centres = np.column_stack([centres, np.arange(len(centres))])
-    figure = new_figure(min(7, 2 + 0.4 * len(centres)) if is_strip else 5.6)
+    strips = range(NOISE if is_noise.any() else 0, len(centres))
+    figure = new_figure(min(7, 2 + 0.4 * len(strips)) if is_strip else 5.6)
     axes = figure.subplots()
     # Dots shrink as they crowd.
     size = float(np.clip(70 / len(points) ** 0.42, 2.4, 7))
-    for style in np.unique(labels % STYLES).tolist():
-        own = points[labels % STYLES == style]
+    dot: dict[str, Any] = {"marker": "o", "color": GREY, "markeredgewidth": 0, "linestyle": ""}
+    if is_noise.any():
+        axes.plot(*points[is_noise].T, markersize=size, alpha=0.6, **dot)
+    for style in np.unique(labels[~is_noise] % STYLES).tolist():
+        own = points[~is_noise & (labels % STYLES == style)]
         axes.plot(
             *own.T,
             marker(style),
@@ -77,9 +87,13 @@ def scatter(view: Projection, labels: Indices, clusters: Sequence[object], names
         axes.set_ylabel(label(view.axis_names[1], 60))
         axes.grid()
     elif len(clusters) <= MOST_IN_LEGEND:
-        axes.set_yticks(range(len(clusters)), [label(name, 20) for name in clusters])
-        axes.set(ylabel="Cluster" if clusters else "", ylim=(len(centres) - 0.5, -0.5))
-    add_legend(figure, clusters, [Line2D([], [], label="centre", **cross)])
+        ticks = strips if clusters else range(0)
+        axes.set_yticks(ticks, ["noise" if strip == NOISE else label(clusters[strip], 20) for strip in ticks])
+        axes.set(ylabel="Cluster" if clusters else "", ylim=(strips.stop - 0.5, strips.start - 0.5))
+    keys = [Line2D([], [], label="centre", **cross)]
+    if is_noise.any():
+        keys.insert(0, Line2D([], [], label="noise", **dot))
+    add_legend(figure, clusters, keys)
     return figure
 
 

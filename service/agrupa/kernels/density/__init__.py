@@ -1,0 +1,1 @@
+"""HDBSCAN and DBSCAN, from the minimum spanning tree under mutual reachability."""
