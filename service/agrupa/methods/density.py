@@ -24,11 +24,8 @@ from agrupa.schemas.base import Answer, Array
 from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Extra
 from agrupa.schemas.examples import SHOPS
 
-# scikit-learn's default for `min_cluster_size`, and for DBSCAN's `min_samples`.
+# scikit-learn's default for both `min_cluster_size` and `min_samples`.
 _USUAL_COUNT = 5
-_MOST_DEFAULT_SAMPLES = 10
-# A resample's `min_samples` is scaled no lower than this. Below it, core distances change no merge.
-_FEWEST_SCALED_SAMPLES = 3
 
 
 class DensityRequest(ClusteringOptions):
@@ -41,7 +38,7 @@ class DensityRequest(ClusteringOptions):
     """HDBSCAN's smallest cluster. By default the square root of the number of rows, and at least 5."""
     min_samples: int | None = Field(default=None, ge=1, lt=2**31)
     """How many rows, itself included, make a row's neighbourhood dense. More gives more noise. By default
-    `min_cluster_size`, but at most 10 if that is not given; with `eps`, 5."""
+    `min_cluster_size` if that is given, and else 5."""
     eps: float | None = Field(default=None, gt=0)
     """Run DBSCAN with this radius, in the measure's own units, after any scaling."""
     include: list[Literal[Extra]] = []
@@ -96,6 +93,8 @@ class Density(Method[DensityRequest]):
     response = DensityResponse
     predictor = Exemplars
     finds_noise = True
+    # Thin shapes fall apart in small resamples.
+    trial_rows = 2_500
 
     def __init__(self, options: DensityRequest, metric: Metric) -> None:
         super().__init__(options, metric)
@@ -115,10 +114,10 @@ class Density(Method[DensityRequest]):
         """As given, or else the defaults for a table of `count` rows."""
         options = self.options
         size = options.min_cluster_size or max(_USUAL_COUNT, round(count**0.5))
-        if options.eps is not None:
-            samples = _USUAL_COUNT
-        else:
-            samples = options.min_cluster_size or min(size, _MOST_DEFAULT_SAMPLES, count)
+        # Were it to follow the default size, it would blur thin clusters, and take longer for every row.
+        samples = options.min_cluster_size or _USUAL_COUNT
+        if options.eps is None and options.min_cluster_size is None:
+            samples = min(samples, count)
         return _Counts(size, options.min_samples or samples)
 
     def cost(self, batch: Batch, k: int) -> Cost:
@@ -189,9 +188,9 @@ class Density(Method[DensityRequest]):
             raise OptionError("The elbow plot needs a clustering method that takes `k`.", option="plots")
         share = len(batch) / self._row_count
         size, samples = self._counts(self._row_count)
-        # The row itself is always there, and only its neighbours thin out.
+        # Only a row's neighbours thin out, not the row itself. Very few would let chance gaps split clusters.
         scaled = 1 + round(share * (samples - 1))
-        samples = min(max(scaled, min(samples, _FEWEST_SCALED_SAMPLES)), len(batch))
+        samples = min(max(scaled, min(samples, _USUAL_COUNT)), len(batch))
         index = index_of(batch.space)
         reach = reachability(index, samples)
         if self.options.eps is None:

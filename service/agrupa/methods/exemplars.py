@@ -22,8 +22,8 @@ from agrupa.schemas.model import Model
 MOST_EXEMPLARS = 2_000
 MOST_CELLS = 50_000
 # Exemplars are tried on this many rows for each that may be kept, in each of a few rounds.
-_CHECKS_PER_EXEMPLAR = 4
-_ROUNDS = 4
+_CHECKS_PER_EXEMPLAR = 2
+_ROUNDS = 3
 # Choosing takes a few arrays with an entry for each row.
 _BYTES_PER_ROW = 80
 

@@ -27,6 +27,8 @@ from agrupa.parallel import parallel_map, spans
 _BOX_COLUMNS = 64
 # A buffer holds this many times the rows that are wanted.
 _ROOM = 2
+# On squared distances. A guess that is too low costs a second walk, and one too high more candidates.
+_GUESS_MARGIN = 1.15
 # A range of tags that holds none, so that a walk skips no row.
 _NO_TAGS = -1.0
 # Rough nanoseconds for each row that is wanted.
@@ -132,15 +134,26 @@ def _from_query(buffers: _Buffers, top: int) -> _Buffers:
 
 @kernel
 def _search_boxes(boxes: Boxes, queries: Indices, buffers: _Buffers) -> None:
+    """Queries in a row lie close together, so a group first looks only about as far as the last one had to."""
     bounds = scratch(GROUP)
+    guess = FAR
     for top in range(0, len(queries), GROUP):
         group, count = group_at(queries, top)
-        for i in range(GROUP):
-            # A repeated query gets a bound that nothing meets.
-            bounds[i] = FAR if i < count else -1.0
-        _walk(boxes, group, count, _NO_TAGS, bounds, _from_query(buffers, top))
+        own = _from_query(buffers, top)
+        for bound in (guess, FAR):
+            # A query that has enough rows, or is a repeat, gets a bound that nothing meets.
+            bounds[:] = -1.0
+            is_unfinished = False
+            for i in range(count):
+                if own.filled[i] < own.wanted:
+                    own.filled[i] = 0
+                    bounds[i] = bound
+                    is_unfinished = True
+            if is_unfinished:
+                _walk(boxes, group, count, _NO_TAGS, bounds, own)
+        guess = 0.0
         for i in range(count):
-            _cut_back(buffers, top + i)
+            guess = max(guess, _GUESS_MARGIN * _cut_back(own, i))
 
 
 @kernel

@@ -18,7 +18,7 @@ from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, kernel
 from agrupa.parallel import parallel_map, spans
 
 # The search for core distances goes this many rows farther, which settles most of Borůvka's early rounds.
-_SPARE_NEIGHBOURS = 6
+_SPARE_NEIGHBOURS = 3
 # Longer lists are not kept, so that memory does not grow with `min_samples`.
 _LONGEST_LIST = 32
 # Walks of the boxes are cheap, so they start from fewer neighbours than scans do.
@@ -88,8 +88,9 @@ def _cores_and_start(index: Index, min_samples: int) -> tuple[Vector, Start]:
 
     def keep(queries: Indices, own_found: IndexMatrix, own_distances: Matrix) -> None:
         _note_cores(queries, own_found, own_distances, min_samples, cores)
-        found[queries] = own_found[:, :listed]
-        distances[queries] = own_distances[:, :listed]
+        span = slice(queries[0], queries[-1] + 1)
+        found[span] = own_found[:, :listed]
+        distances[span] = own_distances[:, :listed]
 
     visit_neighbourhoods(index, np.arange(count), max(listed, min_samples), keep)
     start = Start.blank(count, _BOX_NEIGHBOURS if isinstance(index.searched, Boxes) else SCAN_NEIGHBOURS)
