@@ -104,6 +104,8 @@ def excess_of_mass(tree: Tree, min_cluster_size: int) -> Selected:
     labels = chosen[condensed.clusters[:count]]
     densities = condensed.shed_at[:count]
     deaths = condensed.deaths[labels]
-    strengths = np.divide(densities, deaths, out=np.ones(count), where=densities < deaths)
-    strengths[labels == NOISE] = 0.0
+    is_member = labels != NOISE
+    strengths = np.divide(
+        densities, deaths, out=is_member.astype(float), where=is_member & (densities < deaths)
+    )
     return Selected(labels, strengths, 1 / densities)

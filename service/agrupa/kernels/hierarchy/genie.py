@@ -24,7 +24,8 @@ class _Clusters(NamedTuple):
     parent: Indices  # (n,): a union–find forest of the rows
     sizes: Indices  # (n,): by root
     with_size: Indices  # (n + 1,): how many clusters have each size
-    by_size: IndexMatrix  # (n + 1) × 2: a Fenwick tree over sizes, of the clusters and of their rows
+    by_size: IndexMatrix  # 2n × 2: a Fenwick tree over sizes, of the clusters and of their rows
+    top: Indices  # (1,): its highest node so far, a power of two. Sizes stay small for long, and so do its paths
     unused: Indices  # (n,): a union–find forest in which an edge's root is the first unused edge from it on
 
 
@@ -33,7 +34,7 @@ def _tally(clusters: _Clusters, size: int, change: int) -> None:
     """Count `change` more clusters of a size."""
     clusters.with_size[size] += change
     node = size
-    while node < len(clusters.by_size):
+    while node <= clusters.top[0]:
         clusters.by_size[node, 0] += change
         clusters.by_size[node, 1] += change * size
         node += node & -node
@@ -63,6 +64,10 @@ def _merge(clusters: _Clusters, first: int, second: int, k: int) -> int:
     larger = clusters.sizes[a]
     smaller = clusters.sizes[b]
     merged = larger + smaller
+    if merged > clusters.top[0]:
+        clusters.top[0] *= 2
+        clusters.by_size[clusters.top[0], 0] = k
+        clusters.by_size[clusters.top[0], 1] = len(clusters.parent)
     # Each sum takes in the two old clusters, whose own pair is to be lost once and not twice.
     lost = (
         _differences_from(clusters, larger, k) + _differences_from(clusters, smaller, k) - (larger - smaller)
@@ -73,7 +78,7 @@ def _merge(clusters: _Clusters, first: int, second: int, k: int) -> int:
     _tally(clusters, merged, 1)
     clusters.parent[b] = a
     clusters.sizes[a] = merged
-    return gained - lost
+    return int(gained - lost)
 
 
 @inline
@@ -132,7 +137,8 @@ def genie_tree(edges: Merges, gini: float) -> Tree:
         parent=np.arange(count),
         sizes=indices(count, 1),
         with_size=indices(count + 1),
-        by_size=np.zeros((count + 1, 2), np.int64),
+        by_size=np.zeros((2 * count, 2), np.int64),
+        top=indices(1, 1),
         unused=np.arange(count),
     )
     order = indices(count - 1)
