@@ -172,3 +172,11 @@ def test_refusals_name_the_option(service, options, named):
 def test_the_example_and_a_real_table(service):
     assert service("density", **Density.example)["sizes"] == [5, 5, 5]
     assert service("density", data=load_iris().data)["labels"] == [0] * 50 + [1] * 100
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "gower", "jaccard"])
+def test_equal_rows_share_a_label(service, rng, metric):
+    for _ in range(10):
+        rows = rng.integers(2, size=(60, 5)) if metric == "jaccard" else rng.integers(6, size=(60, 2)) ** 2
+        labels = service("density", data=rows, metric=metric, quality=[])["labels"]
+        assert len(np.unique(np.column_stack([rows, labels]), axis=0)) == len(np.unique(rows, axis=0))

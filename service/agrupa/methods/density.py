@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from agrupa.context import Cost, current, hold, warn
-from agrupa.errors import OptionError, TableError
+from agrupa.errors import OptionError
 from agrupa.kernels.density.dbscan import within_eps
 from agrupa.kernels.density.hdbscan import excess_of_mass
 from agrupa.kernels.density.neighbourhoods import NEIGHBOUR_WORK, buffer_bytes, index_of
@@ -130,8 +130,6 @@ class Density(Method[DensityRequest]):
 
     def _hdbscan(self, batch: Batch, counts: _Counts) -> Clustering:
         count = len(batch)
-        if count < 2:
-            raise TableError("HDBSCAN needs at least 2 rows.", option="data")
         if counts.min_samples > count:
             option = "min_samples" if self.options.min_samples else "min_cluster_size"
             raise OptionError(

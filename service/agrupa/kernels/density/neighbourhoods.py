@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.kernels.distances.formulas import EUCLIDEAN, SQUARES
+from agrupa.kernels.distances.formulas import BINARY_KINDS, EUCLIDEAN, GOWER, RUSSELL_RAO, SQUARES
 from agrupa.kernels.distances.neighbors import queries_per_task
-from agrupa.kernels.distances.space import Space, pair_work
+from agrupa.kernels.distances.space import Space, pair_work, subspace
 from agrupa.kernels.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, fill
 from agrupa.kernels.duplicates import first_equal_row
 from agrupa.kernels.hierarchy.box_search import FAR, GROUP, group_at, walk_work, walker
@@ -38,7 +38,7 @@ _BYTES_PER_NEIGHBOUR = 96
 
 
 class Index(NamedTuple):
-    """Rows arranged for searching. Each has a place, which equal rows may share."""
+    """Rows arranged for searching. Each has a place, which equal rows share."""
 
     # With boxes, a place is a slot.
     searched: Boxes | Space
@@ -49,22 +49,34 @@ class Index(NamedTuple):
     sizes: Indices
 
 
+def _first_equal_rows(space: Space) -> Indices:
+    """For each row, the first that equals it and is at distance 0 from it."""
+    if space.kind == RUSSELL_RAO:
+        return np.arange(space.targets)
+    if space.kind == GOWER or space.kind in BINARY_KINDS:
+        # Gaps and packed bits do not compare as numbers, but the halves of their words do.
+        return first_equal_row(space.rows.view(np.uint32).astype(float))
+    return first_equal_row(space.rows)
+
+
 def index_of(space: Space) -> Index:
-    """Boxes over the distinct rows where they pay, and else the space as it is."""
+    """The distinct rows, in boxes where those pay."""
     count, width = space.rows.shape
-    numbers = np.arange(count)
     are_squared = space.kind == EUCLIDEAN
     if are_squared:
         space = space._replace(kind=SQUARES)
-    if space.kind != SQUARES or (width > _BOX_COLUMNS and not has_few_dimensions(space)):
-        return Index(space, are_squared, numbers, numbers, indices(count, 1))
-    first = first_equal_row(space.rows)
-    boxes = plain_boxes(space.rows, np.flatnonzero(first == numbers))
-    rows = boxes.ids[: len(boxes.rows)].astype(np.int64)
-    slots = indices(count)
-    slots[rows] = np.arange(len(rows))
-    places = slots[first]
-    return Index(boxes, are_squared, places, rows, np.bincount(places))
+    first = _first_equal_rows(space)
+    rows = np.flatnonzero(first == np.arange(count))
+    searched: Boxes | Space
+    if space.kind == SQUARES and (width <= _BOX_COLUMNS or has_few_dimensions(space)):
+        searched = plain_boxes(space.rows, rows)
+        rows = searched.ids[: len(rows)].astype(np.int64)
+    else:
+        searched = space if len(rows) == count else subspace(space, rows)
+    places = indices(count)
+    places[rows] = np.arange(len(rows))
+    places = places[first]
+    return Index(searched, are_squared, places, rows, np.bincount(places))
 
 
 class _Buffers(NamedTuple):

@@ -107,16 +107,20 @@ def _cores_and_start(index: Index, min_samples: int) -> tuple[Vector, Start]:
 def reachability(index: Index, min_samples: int) -> Reachability:
     """For an index of at least `min_samples` rows."""
     cores, start = _cores_and_start(index, min_samples)
-    searched = index.searched
-    merges = span_by_boxes(searched, start) if isinstance(searched, Boxes) else span_by_tiles(searched, start)
-    cores = cores[index.places]
-    # A repeated row joins its first at their core distance, and no edge of its own could be shorter.
+    if isinstance(index.searched, Boxes):
+        merges = span_by_boxes(index.searched, start)
+    else:
+        merges = span_by_tiles(index.searched, start)
+        merges = Merges(index.rows[merges.a], index.rows[merges.b], merges.heights)
+    edges = sorted_edges(merges, index.are_squared)
+    cores = np.sqrt(cores[index.places]) if index.are_squared else cores[index.places]
+    # A repeated row joins its first at their core distance, and no edge of its own could be shorter. It does so
+    # before any other merge of that height, so that equal rows always share a label.
     firsts = index.rows[index.places]
     repeats = np.flatnonzero(firsts != np.arange(len(firsts)))
     merges = Merges(
-        a=np.append(merges.a, firsts[repeats]),
-        b=np.append(merges.b, repeats),
-        heights=np.append(merges.heights, cores[repeats]),
+        a=np.append(firsts[repeats], edges.a),
+        b=np.append(repeats, edges.b),
+        heights=np.append(cores[repeats], edges.heights),
     )
-    tree = Tree.from_merges(sorted_edges(merges, index.are_squared), np.arange(len(cores) - 1))
-    return Reachability(tree, np.sqrt(cores) if index.are_squared else cores)
+    return Reachability(Tree.from_merges(merges, np.argsort(merges.heights, kind="stable")), cores)
