@@ -19,6 +19,7 @@ from agrupa.prepare.batch import Batch
 from agrupa.prepare.coding import Coding
 from agrupa.prepare.pipeline import prepare
 from agrupa.prepare.steps import Plan
+from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.anova import AnovaRequest, AnovaResponse, AnovaTables
 
 _TABLE_FIELDS = (
@@ -57,13 +58,12 @@ def _by_tested_column(tables: AnovaTables) -> dict[str, list[Any]]:
     return {field: [_cell(getattr(test, field, None)) for test in tests] for field in fields}
 
 
-def _subject(groups: Groups, missing: str) -> Subject:
+def _subject(groups: Groups, plan: Plan) -> Subject:
     dataset = groups.dataset
     # Distances on the raw codes of categories would mean nothing.
     if any(feature.is_categorical for feature in dataset.features):
-        groups = replace(
-            groups, dataset=prepare(dataset.with_columns(lambda column: column), Plan("gower", missing))
-        )
+        gower = Plan("gower", plan.missing, transform=plan.transform)
+        groups = replace(groups, dataset=prepare(dataset.with_columns(lambda column: column), gower))
     batch, _ = groups.in_memory()
     return Subject(batch, groups)
 
@@ -74,17 +74,19 @@ def anova(request: Request[AnovaRequest]) -> Result:
     if not request.has("labels") and options.label_column is None:
         raise OptionError("Give the groups as `labels` or `label_column`.", option="labels")
     dataset, given = with_given_labels(request, read_dataset(request, options.label_column))
-    dataset = prepare(dataset, Plan("euclidean", options.missing, options.scale))
+    plan = Plan("euclidean", options.missing, options.scale, transform=options.transform, scales_parts=True)
+    dataset = prepare(dataset, plan)
     groups = Groups.of_labels(dataset, given)
     assert groups
     if groups.k < 2:
         raise TableError("The labels name only one group, and there must be two to compare.", option="labels")
     if dataset.count <= groups.k:
         raise TableError("Every row is a group of its own, so nothing varies within groups.", option="labels")
-    scaled = _original if options.scale == "none" else _scaled
+    is_changed = options.scale != "none" or dataset.preprocessor.find(Transforming)
+    scaled = _scaled if is_changed else _original
     tables = anova_tables(
         groups, dataset.features, _original, scaled, options.alpha, options.includes("pairwise")
     )
     answer = AnovaResponse.joined(table_answer(dataset, options), tables)
     table = one_batch(lambda: _by_tested_column(tables))
-    return Result(answer, table, ("ids",), lambda: _subject(groups, options.missing))
+    return Result(answer, table, ("ids",), lambda: _subject(groups, plan))

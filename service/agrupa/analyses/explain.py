@@ -18,19 +18,48 @@ def _contingency(x: Vector, y: Vector, weights: Vector) -> Contingency:
     return Contingency(a=count(x * y), b=count(x * (1 - y)), c=count((1 - x) * y), d=count((1 - x) * (1 - y)))
 
 
-def _partial(feature: Column, x: float, y: float) -> Partial:
+def _partial(feature: Column, x: float, y: float, weight: float) -> Partial:
     if np.isnan(x + y) or (feature.type == "asymmetric" and x + y == 0):
         return Partial(column=feature.name, similarity=None, weight=0.0)
-    return Partial(column=feature.name, similarity=1 - min(abs(x - y), 1.0), weight=feature.weight)
+    return Partial(column=feature.name, similarity=1 - min(abs(x - y), 1.0), weight=weight)
+
+
+def _rank_terms(names: list[str], x: Vector, y: Vector, weights: Vector) -> list[Partial]:
+    """The products of the two rows' standardised ranks, whose weighted mean is their rank correlation."""
+    total = float(weights.sum())
+    return [
+        Partial(column=name, similarity=term * total / weight if weight else None, weight=weight)
+        for name, term, weight in zip(names, (x * y).tolist(), weights.tolist(), strict=True)
+    ]
+
+
+def _haversine_terms(names: list[str], x: Vector, y: Vector) -> list[Partial]:
+    """From degrees. The haversine of the angle between two places is Σ weight · (1 − similarity)."""
+    similarities = np.cos(np.radians(x - y) / 2) ** 2
+    weights = 1.0, float(np.cos(np.radians([x[0], y[0]])).prod())
+    return [
+        Partial(column=name, similarity=similarity, weight=weight)
+        for name, similarity, weight in zip(names, similarities.tolist(), weights, strict=True)
+    ]
 
 
 def explanation(batch: Batch, other: Batch, first: int, second: int) -> Explanation:
-    """For row `first` of one batch and row `second` of the other: their counts of matches, or Gower's terms."""
+    """For row `first` of one batch and row `second` of the other: their counts of matches, or each column's term."""
     metric = batch.metric
-    if not metric.measure.is_binary and metric.name != "gower":
-        raise OptionError("`explain` is for gower and the binary measures.", option="explain")
-    (x,) = batch.points[batch.rows.positions([first], "explain")]
-    (y,) = other.points[other.rows.positions([second], "explain")]
+    if not metric.measure.is_binary and metric.name not in ("gower", "spearman", "haversine"):
+        raise OptionError(
+            "`explain` is for gower, spearman, haversine and the binary measures.", option="explain"
+        )
+    (row,) = batch.rows.positions([first], "explain")
+    (other_row,) = other.rows.positions([second], "explain")
+    names = batch.preprocessor.coded_names
+    if metric.name == "haversine":
+        return Explanation(partials=_haversine_terms(names, batch.coded[row], other.coded[other_row]))
+    x = batch.points[row]
+    y = other.points[other_row]
     if metric.measure.is_binary:
         return Explanation(contingency=_contingency(x, y, metric.weights))
-    return Explanation(partials=[_partial(*cells) for cells in zip(batch.table.features, x, y, strict=True)])
+    if metric.name == "spearman":
+        return Explanation(partials=_rank_terms(names, x, y, metric.weights))
+    terms = zip(batch.table.features, x, y, metric.weights.tolist(), strict=True)
+    return Explanation(partials=[_partial(*cells) for cells in terms])

@@ -17,6 +17,18 @@ from agrupa.tables import interpret
 from agrupa.tables.raw import RawTable
 from agrupa.tables.rows import Rows
 
+_FOR_TABLES = (
+    "metric",
+    "scale",
+    "encode",
+    "p",
+    "weight_matrix",
+    "features",
+    "transform",
+    "components",
+    "weight_column",
+)
+
 
 def _given_matrix(request: Request[MeasureOptions]) -> tuple[Matrix, Rows, RawTable | None]:
     """The square or condensed distances, their rows, and the file that they came in, if that has those rows."""
@@ -49,7 +61,7 @@ def _given_matrix(request: Request[MeasureOptions]) -> tuple[Matrix, Rows, RawTa
 def read_distances(request: Request[MeasureOptions]) -> Dataset:
     """Precomputed distances, as a dataset that needs no preparing."""
     options = request.options
-    for name in ("metric", "scale", "encode", "p", "weight_matrix", "features", "transform", "weight_column"):
+    for name in _FOR_TABLES:
         if getattr(options, name) not in (type(options).model_fields[name].default, "none"):
             raise OptionError(f"`{name}` applies to `data`, not to precomputed `distances`.", option=name)
     given, rows, raw = _given_matrix(request)

@@ -6,14 +6,14 @@ import numpy as np
 
 from agrupa.context import hold, reserve, scope
 from agrupa.kernels.distances.coordinates import LANDMARKS, principal_coordinates
-from agrupa.kernels.distances.formulas import HALF_SQUARES
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.coding import Coding
-from agrupa.prepare.measuring import Measuring
+from agrupa.prepare.components import Components
+from agrupa.prepare.measuring import Measuring, gower_shares
 from agrupa.prepare.missing import filled_from_donors
-from agrupa.prepare.scaling import Scaling
+from agrupa.prepare.pipeline import scaled_numbers
 from agrupa.prepare.screening import acts_as_category
 
 # Later principal coordinates add little but time.
@@ -54,8 +54,11 @@ def _by_column(batch: Batch, positions: Indices, coding: Coding) -> Embedding:
     if batch.metric.measure.is_numeric:
         points = batch.points.take(positions, axis=0)
     else:
-        scaled = batch.preprocessor.step(Scaling).scaled(table.numbers)
-        points = np.nan_to_num(coding.coded(table, scaled)) * np.sqrt(coding.weights(table.features))
+        scaled = scaled_numbers(batch.preprocessor, table.numbers, table.rows)
+        weights = coding.weights(table.features)
+        if batch.metric.name == "gower":
+            weights *= np.repeat(gower_shares(table.features), coding.widths)
+        points = np.nan_to_num(coding.coded(table, scaled)) * np.sqrt(weights)
     categories = []
     stepped = []
     places = np.split(np.arange(sum(coding.widths)), np.cumsum(coding.widths)[:-1])
@@ -79,10 +82,8 @@ def embedding_of(batch: Batch, positions: Indices) -> Embedding:
     if batch.metric.name == "gower":
         coding = Coding.of(batch.table.features, "onehot")
     hold(costs.copies(1, count, len(coding.names)))
-    if batch.preprocessor.step(Measuring).mixes_columns:
-        return Embedding(
-            batch.points.take(positions, axis=0), on_sphere=batch.metric.measure.kind == HALF_SQUARES
-        )
+    if batch.preprocessor.step(Measuring).mixes_columns or batch.preprocessor.find(Components):
+        return Embedding(batch.points.take(positions, axis=0), on_sphere=batch.metric.measure.is_on_sphere)
     with scope():
         hold(costs.copies(7, count, len(coding.names)))
         return _by_column(batch, positions, coding)

@@ -25,7 +25,8 @@ class Batch:
 
     # In original units, with any gaps filled.
     table: Table
-    # Scaled numbers and coded categories. Until the coding step, only the numeric features.
+    # Transformed and scaled numbers and coded categories, or their principal components.
+    # Until the coding step, only the numeric features.
     coded: Matrix
     # The coded rows as the metric takes them.
     points: Matrix
@@ -70,8 +71,11 @@ class Batch:
 
     @property
     def coordinates(self) -> Matrix:
-        """The rows for means and sums of squares: the points if the metric is Euclidean, else the coded rows."""
-        return self.points if self.metric.is_euclidean else self.coded
+        """The rows for means and sums of squares: the points if the metric is Euclidean, else the coded rows.
+
+        Places are unit vectors, whose means are not cut along the date line.
+        """
+        return self.points if self.metric.is_euclidean or self.metric.name == "haversine" else self.coded
 
     def but(self, **changes: Any) -> "Batch":
         """A copy with some fields changed. `dataclasses.replace` would add a twentieth to a small request."""

@@ -60,6 +60,10 @@ class Coding(Step):
     def fit(cls, dataset: Dataset, plan: Plan) -> Self:
         return cls.of(dataset.features, plan.encode)
 
+    @property
+    def coded_names(self) -> list[str]:
+        return self.names
+
     def weights(self, features: list[Column]) -> Vector:
         """The weight of each coded column."""
         return np.repeat(np.array([feature.weight for feature in features], float), self.widths)

@@ -116,7 +116,17 @@ class Measure:
     @property
     def is_numeric(self) -> bool:
         """Whether it takes any numbers, and nothing else."""
-        return not self.is_binary and self.kind not in (f.GOWER, f.PRECOMPUTED)
+        return not self.is_binary and self.kind not in (f.GOWER, f.PRECOMPUTED, f.GREAT_CIRCLE)
+
+    @property
+    def takes_transforms(self) -> bool:
+        """Whether its numbers may be transformed: they are neither zeros and ones, nor degrees."""
+        return self.is_numeric or self.kind == f.GOWER
+
+    @property
+    def is_on_sphere(self) -> bool:
+        """Whether its points have a length of 1."""
+        return self.kind in (f.HALF_SQUARES, f.GREAT_CIRCLE)
 
     @property
     def has_own_similarity(self) -> bool:
@@ -135,8 +145,10 @@ MEASURES = {
     "chebyshev": Measure(f.CHEBYSHEV, _weights, shift_free=True),
     "canberra": Measure(f.CANBERRA),
     "correlation": Measure(f.HALF_SQUARES, _root_weights),
+    "spearman": Measure(f.HALF_SQUARES, _root_weights),
     "cosine": Measure(f.HALF_SQUARES, _root_weights),
     "braycurtis": Measure(f.BRAY_CURTIS, _weights),
+    "haversine": Measure(f.GREAT_CIRCLE),
     "simple_matching": Measure(f.SIMPLE_MATCHING),
     "russell_rao": Measure(f.RUSSELL_RAO),
     "jaccard": Measure(f.JACCARD),

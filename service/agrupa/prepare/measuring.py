@@ -1,5 +1,6 @@
 """The last step: from coded rows to the points that a measure's kernel takes."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,17 +8,20 @@ import numpy as np
 
 from agrupa.context import hold, reserve
 from agrupa.errors import OptionError, TableError
-from agrupa.kernels.distances.formulas import HALF_SQUARES
+from agrupa.kernels.distances.formulas import GREAT_CIRCLE, HALF_SQUARES
 from agrupa.kernels.jit import Matrix, Vector
-from agrupa.kernels.linear_algebra import product, stack_roots, within_root
-from agrupa.kernels.statistics.moments import Moments, group_moments
+from agrupa.kernels.linear_algebra import product
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.coding import Coding
-from agrupa.prepare.dataset import Dataset, merge_moments
+from agrupa.prepare.components import Components
+from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.measures import Inputs, find_measure
 from agrupa.prepare.metric import Metric
-from agrupa.prepare.steps import Plan, Saved, Step
+from agrupa.prepare.row_forms import on_the_globe, ranks_within_rows, unit_length
+from agrupa.prepare.scatter import coded_moments, scatter_root
+from agrupa.prepare.scatter import merge_roots as merge_roots
+from agrupa.prepare.steps import Plan, Saved, Step, too_large
 from agrupa.prepare.stored import LARGEST_PREPARED, require, stored_array
 from agrupa.schemas.model import Model
 from agrupa.tables.rows import Rows
@@ -26,30 +30,35 @@ from agrupa.tables.table import Column, Table
 _FEWER_COLUMNS = "Use another measure, or fewer columns."
 
 
-def _metric(name: str, p: float, features: list[Column], coding: Coding) -> Metric:
-    asymmetric = tuple(feature.type == "asymmetric" for feature in features) if name == "gower" else ()
-    return Metric(name, find_measure(name, p), p, coding.weights(features), asymmetric)
+def _metric(name: str, p: float, features: list[Column], weights: Vector) -> Metric:
+    """`weights` are those of the coded columns, or of the components."""
+    if name != "gower":
+        return Metric(name, find_measure(name, p), p, weights)
+    asymmetric = tuple(feature.type == "asymmetric" for feature in features)
+    return Metric(name, find_measure(name, p), p, weights * gower_shares(features), asymmetric)
 
 
-def _coded_moments(dataset: Dataset) -> Moments:
-    return dataset.reduce(lambda batch: group_moments(batch.coded), merge_moments, "means")
+def gower_shares(features: list[Column]) -> Vector:
+    """Each feature's share of its column's say: the parts of a vector have one column's between them."""
+    lengths = Counter(feature.part_of for feature in features)
+    return np.array([1 if feature.part_of is None else 1 / lengths[feature.part_of] for feature in features])
 
 
-def merge_roots(first: Matrix, second: Matrix) -> Matrix:
-    """The root of the sums of squares and products of two batches together."""
-    return stack_roots([first, second])
-
-
-def _scatter(dataset: Dataset) -> Matrix:
-    """R with RᵀR the sample covariance of the coded rows."""
-    moments = _coded_moments(dataset)
-
-    def root_of(batch: Batch) -> Matrix:
-        with reserve(costs.decomposition(len(batch), batch.coded.shape[1], _FEWER_COLUMNS)):
-            return within_root(batch.coded, np.zeros(len(batch), np.int64), moments)
-
-    root = dataset.reduce(root_of, merge_roots, "covariance")
-    return np.asarray(root / np.sqrt(max(dataset.count - 1, 1)))
+def _places(batch: Batch) -> Matrix:
+    """Latitudes and longitudes as unit vectors."""
+    names = [feature.name for feature in batch.table.features]
+    if batch.unfilled is not None:
+        row, place = divmod(int(np.isnan(batch.unfilled.numbers).argmax()), len(names))
+        raise TableError(
+            f"Column '{names[place]}' has a missing cell in {batch.rows.describe(row)}, and a place cannot be "
+            "filled in with a mean. Set `missing` to drop.",
+            code="missing_value",
+            row=batch.rows.number(row),
+            column=names[place],
+        )
+    hold(costs.copies(1, len(batch), 3))
+    with reserve(costs.copies(3, len(batch), 3)):
+        return on_the_globe(batch.coded, batch.rows, names)
 
 
 def _require_zeros_and_ones(table: Table, metric: str) -> None:
@@ -65,24 +74,6 @@ def _require_zeros_and_ones(table: Table, metric: str) -> None:
         )
 
 
-def _unit_length(points: Matrix, metric: str, rows: Rows) -> Matrix:
-    # Dividing by the largest value first keeps the squares in range.
-    largest = np.abs(points).max(axis=1, keepdims=True)
-    is_usable = (largest > 0) & (largest < np.inf)
-    if not is_usable.all():
-        row = int(is_usable.argmin())
-        fault = "all zeros" if metric == "cosine" else "constant"
-        raise TableError(
-            f"The {metric} distance is undefined for {rows.describe(row)}, which is {fault}. Leave it out, or "
-            "use another measure.",
-            code="undefined_distance",
-            row=rows.number(row),
-        )
-    points = np.asarray(points / largest)
-    points /= np.sqrt((points * points).sum(axis=1, keepdims=True))
-    return points
-
-
 @dataclass(frozen=True)
 class Measuring(Step):
     """Coded rows are moved to `origin`, and multiplied by `transform`: column by column, or as a matrix.
@@ -96,36 +87,46 @@ class Measuring(Step):
 
     @classmethod
     def fit(cls, dataset: Dataset, plan: Plan) -> Self:
-        metric = _metric(plan.metric, plan.p, dataset.features, dataset.preprocessor.step(Coding))
+        if plan.components and (components := dataset.preprocessor.find(Components)):
+            weights = np.ones(len(components.shares))
+        else:
+            weights = dataset.preprocessor.step(Coding).weights(dataset.features)
+        metric = _metric(plan.metric, plan.p, dataset.features, weights)
         if not metric.weights.any():
             raise OptionError("No feature is left that has a `weight` above 0.", option="columns")
         if plan.metric == "mahalanobis" or plan.weight_matrix is not None:
             width = len(metric.weights)
             hold(costs.decomposition(min(dataset.count, width), width, _FEWER_COLUMNS))
-        inputs = Inputs(metric.weights, plan.p, plan.weight_matrix, lambda: _scatter(dataset))
+        inputs = Inputs(
+            metric.weights, plan.p, plan.weight_matrix, lambda: scatter_root(dataset, _FEWER_COLUMNS)
+        )
         transform = metric.measure.transform(inputs)
         if transform.ndim == 1 and (transform == 1).all():
             return cls(metric)
-        origin = _coded_moments(dataset).mean[0] if metric.measure.shift_free else None
+        origin = coded_moments(dataset).mean[0] if metric.measure.shift_free else None
         return cls(metric, origin, np.ascontiguousarray(transform))
 
     @property
     def width(self) -> int:
         """The number of columns of the points."""
+        if self.metric.measure.kind == GREAT_CIRCLE:
+            return 3
         return len(self.metric.weights) if self.transform is None else int(self.transform.shape[-1])
 
     @property
     def mixes_columns(self) -> bool:
         """Whether a point's column depends on more than the one coded column."""
         is_matrix = self.transform is not None and self.transform.ndim == 2
-        return is_matrix or self.metric.measure.kind == HALF_SQUARES
+        return is_matrix or self.metric.measure.is_on_sphere
 
     def points(self, coded: Matrix, rows: Rows, is_known_finite: bool = False) -> Matrix:
         """Coded rows as the kernel takes them. `rows` names them in messages."""
         metric = self.metric
         points = coded if self.origin is None else coded - self.origin
         with np.errstate(over="ignore", invalid="ignore"):
-            if metric.name == "correlation":
+            if metric.name == "spearman":
+                points = ranks_within_rows(points, metric.weights)
+            if metric.name in ("correlation", "spearman"):
                 # Taking one of the row's own values off first keeps the digits of the mean.
                 points = points - points[:, [metric.weights.argmax()]]
                 points -= (points * metric.weights).sum(axis=1, keepdims=True) / metric.weights.sum()
@@ -134,14 +135,16 @@ class Measuring(Step):
             elif self.transform is not None:
                 points = product(points, self.transform)
         if metric.measure.kind == HALF_SQUARES:
-            return _unit_length(points, metric.name, rows)
+            return unit_length(points, metric.name, rows)
         needs_check = metric.measure.is_numeric and not (is_known_finite and points is coded)
         if needs_check and not max(points.max(), -points.min()) < LARGEST_PREPARED:
-            raise TableError("Scaling and weights make some values too large to compute with. Rescale them.")
+            raise too_large()
         return points
 
     def apply(self, batch: Batch) -> Batch:
         metric = self.metric
+        if metric.measure.kind == GREAT_CIRCLE:
+            return batch.but(points=_places(batch), metric=metric)
         if metric.measure.is_binary:
             _require_zeros_and_ones(batch.table, metric.name)
         if batch.stand_ins is not None and (metric.name != "euclidean" or self.mixes_columns):
@@ -166,7 +169,13 @@ class Measuring(Step):
     def load(cls, model: Model, features: list[Column]) -> Self:
         origin = stored_array(model.origin, "origin")
         transform = stored_array(model.transform, "transform")
-        metric = _metric(model.metric, model.p, features, Coding.of(features, model.encode))
+        weights = Coding.of(features, model.encode).weights(features)
+        if model.components:
+            require(find_measure(model.metric, model.p).is_numeric, "`components` do not fit")
+            weights = np.ones(len(model.components.shares))
+        metric = _metric(model.metric, model.p, features, weights)
+        if metric.measure.kind == GREAT_CIRCLE:
+            require([feature.type for feature in features] == ["numeric"] * 2, "`columns` are not a place")
         width = len(metric.weights)
         require(metric.weights.any(), "no column has a weight")
         if origin is not None:

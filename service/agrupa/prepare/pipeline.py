@@ -1,20 +1,31 @@
 """The steps in their order: settling a plan, fitting them by it, and loading them from a model."""
 
-from agrupa.errors import OptionError, listed
+from agrupa.errors import OptionError, TableError, listed
 from agrupa.kernels.jit import Matrix
 from agrupa.prepare.coding import Coding
+from agrupa.prepare.components import Components
 from agrupa.prepare.dataset import Dataset, Summary
 from agrupa.prepare.measures import find_measure
 from agrupa.prepare.measuring import Measuring
 from agrupa.prepare.missing import DonorFill, Fill, MissingRows, account_for_rows
 from agrupa.prepare.scaling import Scaling
 from agrupa.prepare.steps import Plan, Preprocessor, Step
+from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.schemas.model import Model
 from agrupa.tables.rows import Rows
 from agrupa.tables.table import NO_VALUES, Column
 
-STEPS: tuple[type[Step], ...] = (MissingRows, DonorFill, Fill, Scaling, Coding, Measuring)
+STEPS: tuple[type[Step], ...] = (
+    MissingRows,
+    DonorFill,
+    Fill,
+    Transforming,
+    Scaling,
+    Coding,
+    Components,
+    Measuring,
+)
 
 
 def choose_metric(features: list[Column], options: MeasureOptions, prefers_euclidean: bool = False) -> str:
@@ -26,12 +37,36 @@ def choose_metric(features: list[Column], options: MeasureOptions, prefers_eucli
     return "gower" if any(feature.is_categorical for feature in features) else "euclidean"
 
 
+def _plan_for_places(features: list[Column], options: MeasureOptions) -> Plan:
+    """Degrees are taken as they are, whatever an endpoint's defaults."""
+    for option in ("scale", "transform"):
+        if option in options.model_fields_set and getattr(options, option) != "none":
+            raise OptionError(f"haversine takes degrees as they are. Leave out `{option}`.", option=option)
+    if [feature.type for feature in features] != ["numeric"] * 2:
+        raise OptionError(
+            "haversine needs two numeric features, latitude then longitude, but has "
+            f"{listed([feature.name for feature in features])}. Name them in `features`.",
+            option="features",
+        )
+    if any(feature.weight != 1 for feature in features):
+        raise OptionError("Under haversine, a column can have no `weight`.", option="columns")
+    return Plan("haversine", options.missing)
+
+
 def plan_for(features: list[Column], options: MeasureOptions, metric: str) -> Plan:
     """The plan that the options ask for under a measure, if they suit it and the features."""
     for option, owner in (("p", "minkowski"), ("weight_matrix", "weighted_euclidean")):
         if getattr(options, option) is not None and metric != owner:
             raise OptionError(f"`{option}` belongs to `metric` {owner}, not to {metric}.", option=option)
     p = options.p or 2
+    if options.components and (metric == "weighted_euclidean" or not find_measure(metric, p).is_numeric):
+        raise OptionError(
+            f"`components` does not go with {metric}. Use a measure such as euclidean, with `encode` for any "
+            "categories.",
+            option="components",
+        )
+    if metric == "haversine":
+        return _plan_for_places(features, options)
     categorical = [feature.name for feature in features if feature.is_categorical]
     encode = None
     if categorical and metric != "gower":
@@ -43,7 +78,17 @@ def plan_for(features: list[Column], options: MeasureOptions, metric: str) -> Pl
                 option="encode",
             )
         encode = options.encode or "onehot"
-    return Plan(metric, options.missing, options.scale, encode, p, options.weight_matrix)
+    return Plan(
+        metric,
+        options.missing,
+        options.scale,
+        encode,
+        p,
+        options.weight_matrix,
+        options.transform,
+        options.components,
+        scales_parts="scale" in options.model_fields_set,
+    )
 
 
 def prepare(dataset: Dataset, plan: Plan) -> Dataset:
@@ -69,7 +114,10 @@ def account_for_new_rows(dataset: Dataset, observed: Summary) -> None:
 
 def model_features(model: Model) -> list[Column]:
     """The columns that a model was fitted on, with no cells."""
-    return [Column(c.name, c.type, "feature", NO_VALUES, c.levels, c.weight) for c in model.columns]
+    return [
+        Column(c.name, c.type, "feature", NO_VALUES, c.levels, c.weight, None, c.part_of)
+        for c in model.columns
+    ]
 
 
 def load_preprocessor(model: Model) -> Preprocessor:
@@ -79,9 +127,24 @@ def load_preprocessor(model: Model) -> Preprocessor:
     return Preprocessor(tuple(step for step in loaded if step))
 
 
+def scaled_numbers(preprocessor: Preprocessor, numbers: Matrix, rows: Rows) -> Matrix:
+    """rows × numeric features, from original units to transformed and scaled ones."""
+    if transforming := preprocessor.find(Transforming):
+        numbers = transforming.transformed(numbers, rows)
+    return preprocessor.step(Scaling).scaled(numbers)
+
+
 def points_from_original_units(preprocessor: Preprocessor, rows: Matrix) -> Matrix:
-    """Rows with a value for each coded column, such as centroids, as points."""
+    """Rows with a value for each coded column, such as the centroids in `init`, as points."""
     is_numeric = preprocessor.step(Coding).is_numeric
     coded = rows.copy()
-    coded[:, is_numeric] = preprocessor.step(Scaling).scaled(rows[:, is_numeric])
+    try:
+        coded[:, is_numeric] = scaled_numbers(preprocessor, rows[:, is_numeric], Rows(len(rows)))
+    except TableError as refusal:
+        column = refusal.errors[0]["column"]
+        raise OptionError(
+            f"`init` has a value for '{column}' that has no log.", column=column, option="init"
+        ) from None
+    if components := preprocessor.find(Components):
+        coded = components.scores(coded)
     return preprocessor.step(Measuring).points(coded, Rows(len(rows)))

@@ -1,13 +1,13 @@
 """Scaling numeric columns, and warnings about their spread."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from agrupa.context import hold, warn
 from agrupa.errors import listed
-from agrupa.kernels.distances.formulas import HALF_SQUARES
+from agrupa.kernels.distances.formulas import CHEBYSHEV, GOWER, MANHATTAN, MINKOWSKI
 from agrupa.kernels.jit import Matrix, Vector
 from agrupa.kernels.statistics.moments import ONE_GROUP, Moments
 from agrupa.prepare import costs
@@ -15,6 +15,7 @@ from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.quantiles import quantiles
 from agrupa.prepare.steps import Plan, Saved, Step
+from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.model import Model
 from agrupa.tables.table import Column
 
@@ -26,6 +27,43 @@ def _are_numeric(features: list[Column]) -> list[bool]:
     return [feature.type == "numeric" for feature in features]
 
 
+def _moments_of_numbers(dataset: Dataset) -> Moments:
+    """Of the numeric features as they are to be scaled: transformed, and with rows repeated by their weights."""
+    if dataset.weighing is None and dataset.preprocessor.find(Transforming) is None:
+        return dataset.summary.moments
+    return dataset.moments_of(lambda batch: batch.coded).group(0)
+
+
+def _leaves_unscaled(features: list[Column], plan: Plan) -> bool:
+    # Gower's distance has its own scaling, and binary measures have none.
+    if plan.metric == "gower":
+        return False
+    if plan.scale == "none" or plan.measure.is_binary:
+        return True
+    # Centring would turn a lone vector, and one factor changes no angle.
+    vector = features[0].part_of
+    if vector is None or plan.scales_parts or plan.measure.shift_free:
+        return False
+    return all(feature.part_of == vector for feature in features)
+
+
+def _common_to_vectors(spread: Vector, features: list[Column], moments: Moments, plan: Plan) -> Vector:
+    """One spread for all parts of each vector: the length of their spreads, as the measure adds columns up.
+
+    The vector then keeps its shape, and has the say of one column. Gower's weights see to that say, and the
+    widest range keeps each part within 0 and 1.
+    """
+    norm = {MANHATTAN: 1, CHEBYSHEV: np.inf, GOWER: np.inf, MINKOWSKI: plan.p}.get(plan.measure.kind, 2)
+    owners = np.array([feature.part_of for feature in features if feature.type == "numeric"], object)
+    own = np.where(moments.high > moments.low, spread, 0)
+    common = spread.copy()
+    for vector in set(owners) - {None}:
+        parts = own[owners == vector]
+        if widest := parts.max():
+            common[owners == vector] = widest * np.linalg.norm(parts / widest, norm)
+    return common
+
+
 @dataclass(frozen=True)
 class Scaling(Step):
     """A number x becomes (x − centre) / spread. Both have an entry for each feature that `is_numeric`."""
@@ -33,13 +71,17 @@ class Scaling(Step):
     is_numeric: list[bool]
     centre: Vector
     spread: Vector
+    # Of the numbers that it was fitted to. A model does not keep them.
+    moments: Moments | None = None
 
     @classmethod
     def _of(cls, features: list[Column], moments: Moments, centre: Vector, spread: Vector) -> Self:
         """A constant column becomes 0, and an empty one is left as it is."""
         has_values = moments.size > 0
         varies = moments.high > moments.low
-        return cls(_are_numeric(features), np.where(has_values, centre, 0), np.where(varies, spread, 1))
+        return cls(
+            _are_numeric(features), np.where(has_values, centre, 0), np.where(varies, spread, 1), moments
+        )
 
     @classmethod
     def to_range(cls, features: list[Column], moments: Moments) -> Self:
@@ -47,13 +89,8 @@ class Scaling(Step):
         return cls._of(features, moments, moments.low, moments.high - moments.low)
 
     @classmethod
-    def fit(cls, dataset: Dataset, plan: Plan) -> Self:
+    def _by_column(cls, dataset: Dataset, plan: Plan, moments: Moments) -> Self:
         features = dataset.features
-        # Gower's distance has its own scaling, and binary measures have none.
-        if plan.metric != "gower" and (plan.scale == "none" or plan.measure.is_binary):
-            is_numeric = _are_numeric(features)
-            return cls(is_numeric, np.zeros(sum(is_numeric)), np.ones(sum(is_numeric)))
-        moments = dataset.summary.moments
         if plan.metric == "gower" or plan.scale == "range":
             return cls.to_range(features, moments)
         if plan.scale == "zscore":
@@ -65,6 +102,18 @@ class Scaling(Step):
         lower, median, upper = quartiles[0].T
         spread = np.where(upper > lower, upper - lower, moments.high - moments.low)
         return cls._of(features, moments, median, spread)
+
+    @classmethod
+    def fit(cls, dataset: Dataset, plan: Plan) -> Self:
+        features = dataset.features
+        moments = _moments_of_numbers(dataset)
+        if _leaves_unscaled(features, plan):
+            is_numeric = _are_numeric(features)
+            return cls(is_numeric, np.zeros(sum(is_numeric)), np.ones(sum(is_numeric)), moments)
+        scaling = cls._by_column(dataset, plan, moments)
+        if plan.scales_parts or not any(feature.part_of for feature in features):
+            return scaling
+        return replace(scaling, spread=_common_to_vectors(scaling.spread, features, moments, plan))
 
     @property
     def _changes_nothing(self) -> bool:
@@ -103,8 +152,9 @@ class Scaling(Step):
 def warn_of_spread(dataset: Dataset, plan: Plan) -> None:
     """Warn of constant columns, and of an unscaled one that drowns the others."""
     measure = plan.measure
-    moments = dataset.summary.moments
-    if measure.is_binary or measure.kind == HALF_SQUARES or moments.size.max(initial=0) < 2:
+    moments = dataset.preprocessor.step(Scaling).moments
+    assert moments is not None, "it was fitted to this dataset"
+    if measure.is_binary or measure.is_on_sphere or moments.size.max(initial=0) < 2:
         return
     numeric = [feature for feature in dataset.features if feature.type == "numeric"]
     constant = [numeric[place].name for place in np.flatnonzero(moments.high <= moments.low)]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from agrupa.errors import TableError
 from agrupa.prepare.measures import Measure, find_measure
 from agrupa.schemas.model import Model, ModelColumn
 from agrupa.tables.table import Column
@@ -29,11 +30,20 @@ class Plan:
     encode: str | None = None
     p: float = 2
     weight_matrix: Any = None
+    transform: str = "none"
+    components: float | None = None
+    # Whether the caller gave `scale`, which alone scales the parts of a vector one by one.
+    scales_parts: bool = False
 
     @property
     def measure(self) -> Measure:
         """The measure that `metric` and `p` name."""
         return find_measure(self.metric, self.p)
+
+
+def too_large() -> TableError:
+    """The refusal of prepared values whose squares would overflow."""
+    return TableError("Scaling and weights make some values too large to compute with. Rescale them.")
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,11 @@ class Step(ABC):
         """Whether it alters the table itself, so that the dataset's summary must be made again."""
         return False
 
+    @property
+    def coded_names(self) -> list[str] | None:
+        """The names of the coded columns, if it makes new ones."""
+        return None
+
 
 SomeStep = TypeVar("SomeStep", bound=Step)
 
@@ -91,6 +106,18 @@ class Preprocessor:
         """The fitted step of a class."""
         return next(step for step in self.steps if isinstance(step, kind))
 
+    def find(self, kind: type[SomeStep]) -> SomeStep | None:
+        """The fitted step of a class, unless it was skipped."""
+        for step in self.steps:
+            if type(step) is kind:
+                return step
+        return None
+
+    @property
+    def coded_names(self) -> list[str]:
+        """The names of the columns of `Batch.coded`: the components', or else those that coding gave."""
+        return next((names for step in reversed(self.steps) if (names := step.coded_names)), [])
+
     def apply(self, batch: Batch) -> Batch:
         """The batch after every step. A batch with no rows left is not prepared any further."""
         for step in self.steps:
@@ -108,10 +135,14 @@ class Preprocessor:
             "levels": [feature.levels for feature in features],
             "weight": [feature.weight for feature in features],
         }
+        if any(feature.part_of for feature in features):
+            by_column["part_of"] = [feature.part_of for feature in features]
         for step in self.steps:
             saved = step.save()
             fields |= saved.fields
             by_column |= saved.by_column
         entries = zip(*by_column.values(), strict=True)
         stored = [ModelColumn(**dict(zip(by_column, entry, strict=True))) for entry in entries]
+        if "part_of" in by_column or "transform" in by_column:
+            stored = [column.sparse() for column in stored]
         return {"columns": stored, "table_columns": [column.name for column in columns], **fields}

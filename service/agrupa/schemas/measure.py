@@ -18,8 +18,10 @@ MetricName = Literal[
     "chebyshev",
     "canberra",
     "correlation",
+    "spearman",
     "cosine",
     "braycurtis",
+    "haversine",
     "simple_matching",
     "russell_rao",
     "jaccard",
@@ -62,6 +64,8 @@ class MeasureOptions(TableOptions):
     """For weighted_euclidean: a diagonal, or a full positive semi-definite matrix."""
     encode: Encoding | None = None
     """How categories become 0/1 columns. `dummy` leaves out the last level; ordinals are cumulative."""
+    components: Annotated[int, Field(ge=1, le=1_000_000)] | Annotated[float, Field(gt=0, lt=1)] | None = None
+    """After scaling, keep this many principal components or, below 1, this share of the variance."""
 
 
 class MeasureUsed(Answer):

@@ -28,7 +28,7 @@ _EXP2_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in reversed(rang
 
 
 @inline
-def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+def polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
     """By Horner's rule."""
     value = splat(0.0)
     for coefficient in coefficients:
@@ -53,13 +53,13 @@ def _log2(x: Lanes) -> Lanes:
     whole = binary_exponent(x * splat(_ROOT_OF_TWO))
     near_one = times_two_to(x, splat(0.0) - whole)
     s = (near_one - splat(1.0)) / (near_one + splat(1.0))
-    return multiply_add(s, _polynomial(s * s, _LOG2_SERIES), whole)
+    return multiply_add(s, polynomial(s * s, _LOG2_SERIES), whole)
 
 
 @inline
 def _exp2(x: Lanes) -> Lanes:
     whole = rounded(x)
-    return times_two_to(_polynomial(x - whole, _EXP2_SERIES), whole)
+    return times_two_to(polynomial(x - whole, _EXP2_SERIES), whole)
 
 
 @inline

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.kernels.distances.formulas import BRAY_CURTIS, CANBERRA, GOWER, MINKOWSKI, PRECOMPUTED
+from agrupa.kernels.distances.formulas import (
+    BRAY_CURTIS,
+    CANBERRA,
+    GOWER,
+    GREAT_CIRCLE,
+    MINKOWSKI,
+    PRECOMPUTED,
+)
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, kernel
 from agrupa.kernels.simd import LANES, aligned, padded
 
@@ -14,7 +21,14 @@ NO_CONSTANTS = np.zeros(0)
 # Rough nanoseconds for each pair, and for each of its columns. They size tasks and estimate costs.
 _PAIR_WORK = 0.4
 _USUAL_COLUMN_WORK = 0.03
-_COLUMN_WORK = {MINKOWSKI: 0.8, CANBERRA: 0.2, GOWER: 0.1, BRAY_CURTIS: 0.06, PRECOMPUTED: 1.0}
+_COLUMN_WORK = {
+    MINKOWSKI: 0.8,
+    CANBERRA: 0.2,
+    GOWER: 0.1,
+    BRAY_CURTIS: 0.06,
+    PRECOMPUTED: 1.0,
+    GREAT_CIRCLE: 2.0,
+}
 
 
 class Space(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agrupa.kernels.distances import formulas
+from agrupa.kernels.distances import formulas, sphere
 from agrupa.kernels.distances.powers import NEGLIGIBLE, power
 from agrupa.kernels.distances.space import Space, condensed_side
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, inline, kernel
@@ -98,6 +98,7 @@ _canberra = _filler(formulas.add_relative_difference)
 _divide_by_sums = _filler(formulas.add_sum, formulas.dividing_or_zero)
 _gower_terms = _filler(formulas.add_gower_term)
 _divide_by_gower_weights = _filler(formulas.add_gower_weight, formulas.dividing)
+_chords_to_arcs = _filler(sphere.add_squared_sum, sphere.arc)
 _mismatches = _filler(formulas.add_mismatches)
 
 
@@ -181,8 +182,10 @@ def fill(space: Space, chosen: Indices, start: int, stop: int, out: Vector, stri
     """
     # Each call is compiled in whole, so measures that share a first pass share a branch.
     kind = space.kind
-    if kind == formulas.EUCLIDEAN:
+    if kind in (formulas.EUCLIDEAN, formulas.GREAT_CIRCLE):
         _euclidean(space, chosen, start, stop, out, stride)
+        if kind == formulas.GREAT_CIRCLE:
+            _chords_to_arcs(space, chosen, start, stop, out, stride)
     elif kind == formulas.SQUARES:
         _squares(space, chosen, start, stop, out, stride)
     elif kind == formulas.HALF_SQUARES:
