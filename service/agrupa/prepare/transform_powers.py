@@ -24,14 +24,14 @@ _COLUMNS_IN_A_TASK = 32
 # Rough nanoseconds to judge a column.
 _COLUMN_WORK = 100_000
 
-# Half the skewness of an exponential distribution. Below it, a tail takes no cluster for itself.
-_SKEWED = 1.0
+# An exponential column has 2. On public tables, a lower limit also blurred groups of unequal size.
+_SKEWED = 1.5
+# A group with more skewness than this has a tail of its own.
+_SKEWED_GROUP = 1.0
 # Two groups are apart if their means differ by this many times the sum of their SDs. A uniform column has 1.73.
 _APART = 2.0
 # Fewer rows than this share are a tail, not a group.
 _SMALLEST_GROUP = 0.03
-# The curve's unit, as a share of the median distance from the short end. Less would stretch that end into a tail.
-_UNIT_SHARE = 0.25
 # Lower powers would press the whole tail into one value.
 _LOWEST_POWER = -0.5
 # These settle the power well past the two decimals that are kept.
@@ -72,7 +72,7 @@ def _is_two_groups(rising: Matrix) -> NDArray[np.bool_]:
     low_mean, low_spread, low_skew = _moments(rising, is_low)
     high_mean, high_spread, _ = _moments(rising, ~is_low)
     is_apart = high_mean - low_mean > _APART * (low_spread + high_spread)
-    return np.asarray(is_apart & (low_skew < _SKEWED) & (cut <= (1 - _SMALLEST_GROUP) * _QUANTILES))
+    return np.asarray(is_apart & (low_skew < _SKEWED_GROUP) & (cut <= (1 - _SMALLEST_GROUP) * _QUANTILES))
 
 
 def _symmetric_powers(above: Matrix) -> Vector:
@@ -101,9 +101,9 @@ def _curves(quantiles: Matrix) -> list[Power | None]:
     if not len(chosen):
         return curves
     rising = rising[chosen]
-    # Values at the short end itself, such as many zeros, say nothing of the unit.
+    # The unit is the median distance from the short end, of the values that are not at it, as many zeros are.
     middle = ((rising == 0).sum(axis=1) + _QUANTILES) // 2
-    units = _UNIT_SHARE * rising[np.arange(len(chosen)), middle]
+    units = rising[np.arange(len(chosen)), middle]
     powers = _symmetric_powers(rising / units[:, None])
     for column, unit, power in zip(chosen, units * span[chosen, 0], powers.tolist(), strict=True):
         if skew[column] > 0:
