@@ -48,7 +48,10 @@ def test_refusals_name_the_option(service, options):
 
 
 def test_precomputed_distances_have_no_components(service):
-    assert service.refusal("kmedoids", distances=[1, 2, 2], k=2, components=1).errors[0]["option"] == "components"
+    assert (
+        service.refusal("kmedoids", distances=[1, 2, 2], k=2, components=1).errors[0]["option"]
+        == "components"
+    )
 
 
 def test_a_constant_table_has_scores_of_zero(service):

@@ -24,7 +24,9 @@ def scaled(service, **request):
 
 
 def normal_scores(rows):
-    return stats.norm.ppf((stats.rankdata(rows, axis=0, nan_policy="omit") - 0.5) / np.isfinite(rows).sum(axis=0))
+    return stats.norm.ppf(
+        (stats.rankdata(rows, axis=0, nan_policy="omit") - 0.5) / np.isfinite(rows).sum(axis=0)
+    )
 
 
 def kinds(transform="auto", **columns):
@@ -51,7 +53,9 @@ def test_values_with_no_log_are_named(service):
     model = service("kmeans", data={"a": [1, 2, 30]}, k=2, transform="log")["model"]
     fault = service.refusal("assign", data={"a": [1, 0]}, model=model).errors[0]
     assert (fault["row"], fault["column"]) == (1, "a")
-    assert service.refusal("kmeans", data=[1, 2, 3], init=[0, 2], transform="log").errors[0]["option"] == "init"
+    assert (
+        service.refusal("kmeans", data=[1, 2, 3], init=[0, 2], transform="log").errors[0]["option"] == "init"
+    )
 
 
 def test_a_columns_own_transform_wins_and_needs_numbers(service):
@@ -147,7 +151,9 @@ def test_centroids_and_init_are_in_original_units(service):
 def test_anova_tests_the_transformed_numbers(service, rng):
     values = rng.lognormal(size=40)
     answer = service("anova", data=values, labels=np.arange(40) // 20, transform="log")
-    assert answer["variables"][0]["f"] == pytest.approx(stats.f_oneway(*np.log(values).reshape(2, 20)).statistic)
+    assert answer["variables"][0]["f"] == pytest.approx(
+        stats.f_oneway(*np.log(values).reshape(2, 20)).statistic
+    )
 
 
 def test_dominance_is_judged_after_the_transform(service, rng):

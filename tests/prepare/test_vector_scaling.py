@@ -29,7 +29,9 @@ def prepared(vector, plan, beside=None):
 def test_a_vector_keeps_its_shape_and_has_one_columns_variance(vector, rng):
     beside = rng.lognormal(size=20)
     batch = prepared(vector, Plan("euclidean", "error", "zscore", transform="log"), beside)
-    assert_allclose(batch.coded[:, :3], (vector - vector.mean(axis=0)) / np.sqrt(vector.var(axis=0, ddof=1).sum()))
+    assert_allclose(
+        batch.coded[:, :3], (vector - vector.mean(axis=0)) / np.sqrt(vector.var(axis=0, ddof=1).sum())
+    )
     assert_allclose(batch.coded[:, 3], zscore(np.log(beside), ddof=1))
 
 

@@ -82,4 +82,4 @@ def on_the_globe(degrees: Matrix, rows: Rows, names: list[str]) -> Matrix:
         special.sindg(latitude),
     )
     # Adding 0 turns −0 into 0.
-    return np.column_stack(parts) + 0.0
+    return np.asarray(np.column_stack(parts) + 0.0)

@@ -32,8 +32,8 @@ _SKEWED_GROUP = 1.0
 _APART = 2.0
 # Fewer rows than this share are a tail, not a group.
 _SMALLEST_GROUP = 0.03
-# Lower powers would press the whole tail into one value.
-_LOWEST_POWER = -0.5
+# This makes a log-normal column symmetric. Lower powers would press the whole tail into one value.
+_LOWEST_POWER = -1.0
 # These settle the power well past the two decimals that are kept.
 _BISECTIONS = 10
 
@@ -84,7 +84,7 @@ def _symmetric_powers(above: Matrix) -> Vector:
         _, _, skew = _moments(box_cox(above, powers[:, None]))
         powers += np.where(skew > 0, -step, step)
     # Adding 0 turns −0 into 0.
-    return powers.round(2) + 0.0
+    return np.asarray(powers.round(2) + 0.0)
 
 
 def _curves(quantiles: Matrix) -> list[Power | None]:
