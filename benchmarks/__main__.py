@@ -1,13 +1,15 @@
 import argparse
 import os
 
-from benchmarks import extremes, formats, jobs, sources
+from benchmarks import density, extremes, formats, jobs, mixtures, sources
 from benchmarks.client import Client
 from benchmarks.harness import run_jobs
 from tests.support import Server
 
 TABLES = {
     "jobs": lambda server, client, only: run_jobs(server, client, jobs.JOBS, only),
+    "density": lambda server, client, only: run_jobs(server, client, density.JOBS, only),
+    "mixtures": lambda server, client, only: run_jobs(server, client, mixtures.JOBS, only),
     "json": formats.against_plain_service,
     "formats": formats.by_format,
     "cliffs": extremes.cliffs,

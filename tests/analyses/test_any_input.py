@@ -29,16 +29,23 @@ CELLS = [
 ]
 OPTIONS = {
     "metric": ["euclidean", "sqeuclidean", "mahalanobis", "minkowski", "canberra", "correlation", "cosine",
-               "braycurtis", "jaccard", "russell_rao", "ochiai", "gower", "weighted_euclidean", "mean_euclidean"],
+               "braycurtis", "jaccard", "russell_rao", "ochiai", "gower", "weighted_euclidean", "mean_euclidean",
+               "haversine", "spearman"],
     "scale": ["zscore", "range", "robust"],
     "missing": ["drop", "mean"],
+    "transform": ["log", "rank", "auto"],
+    "components": [1, 2, 0.9],
+    "eps": [0.5, 2],
+    "min_samples": [1, 2],
+    "covariance": ["spherical", "diagonal", "tied", "full"],
+    "method": ["kmedoids", "mixture", "density"],
     "encode": ["onehot", "dummy"],
     "features": [["c0"], ["c1", "c0"]],
     "id_column": ["c1"],
     "columns": [[{"name": "c0", "type": kind, "weight": weight}] for weight in (0, 2) for kind in
                 ("numeric", "nominal", "ordinal", "binary", "asymmetric")],
     "quality": [["silhouette", "cophenetic", "dunn", "calinski_harabasz", "davies_bouldin", "manova"], []],
-    "linkage": ["single", "complete", "weighted", "centroid", "median", "ward", "divisive"],
+    "linkage": ["single", "complete", "weighted", "centroid", "median", "ward", "divisive", "genie"],
     "init": ["k-means++", "random", "spread", "hierarchical"],
     "max_iter": [1],
     "layout": ["condensed"],
@@ -83,7 +90,7 @@ def follow_advice(request, error):
         request["missing"] = "mean"
     elif option in ("encode", "metric") and "`encode`" in error.detail and "encode" not in request:
         request["encode"] = "onehot"
-    elif option == "k" and request["k"] != 1:
+    elif option == "k" and request.get("k", 1) != 1:
         request["k"] = 1
     elif option == "labels":
         labels = [row % 2 for row in range(len(request["labels"]))]
@@ -116,7 +123,7 @@ def check_assignment(service, request, answer):
     assigned = service("assign", data=request["data"], model=model)
     response_model("assign").model_validate(assigned, extra="forbid")
     assert [label is None for label in assigned["labels"]] == [label is None for label in answer["labels"]]
-    assert sum(assigned["sizes"]) == answer["n"]
+    assert sum(assigned["sizes"]) + assigned["labels"].count(-1) == answer["n"]
     # A tree has no rule for new rows, and under these measures a medoid may be no nearer to itself than to another.
     if model["method"] != "hierarchical" and model["metric"] not in ("russell_rao", "gower"):
         assert assigned["labels"] == answer["labels"]

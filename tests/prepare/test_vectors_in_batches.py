@@ -96,3 +96,16 @@ def test_screening_tests_categories_against_a_vector(service, rng):
     table = {"emb": list(emb), "related": names[LABELS], "unrelated": rng.choice(names, 1_500)}
     answer = service.file("kmeans?k=auto&encode=onehot", arrow_bytes(table), ARROW)
     assert [column["role"] for column in answer["columns"]] == ["feature", "feature", "describe"]
+
+
+def test_assign_finds_the_vector_by_its_name(service):
+    fitted = service.file("kmeans?k=3&features=emb&missing=drop", arrow_bytes(TABLE), ARROW)
+    model = fitted["model"]
+    body = service.body(source="*.parquet", model=model)
+    streamed = pa.ipc.open_stream(service.raw("assign", body, accept=ARROW)).read_all()
+    assert streamed["cluster"].to_pylist() == fitted["labels"]
+    bare_rows = [list(record.values()) for record in TABLE[:9].to_pylist()]
+    for data in ({"emb": ROWS[:9]}, bare_rows):
+        assert service("assign", data=data, model=model)["labels"] == fitted["labels"][:9]
+    fault = service.refusal("assign", data={"emb": ROWS[:9, 1:]}, model=model).errors[0]
+    assert (fault["column"], fault["row"]) == ("emb", 0)

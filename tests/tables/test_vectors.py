@@ -95,7 +95,7 @@ def test_arrow_and_parquet_lists(service, kind, entry, media):
     assert answer["columns"][1] == VECTOR
     assert answer["kept_rows"] == [0, 1, 3, 4, 5, 6, 7]
     np.testing.assert_allclose(answer["matrix"], EXPECTED)
-    assert service.refusal("distances", body, media).errors[0]["row"] == 2
+    assert place(service.refusal("distances", body, media)) == ("emb", 2)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from agrupa.tables import interpret
 from agrupa.tables.raw import Cells, RawTable
 from agrupa.tables.sources import column_types
 from agrupa.tables.table import Column, Table
+from agrupa.tables.vectors import sent_names
 
 
 def read_raw(request: Request[Any], name: str = "data") -> RawTable:
@@ -63,7 +64,7 @@ def read_dataset(request: Request[TableOptions], label_column: str | None = None
     if request.batches_from:
         source, runner = request.batches_from
         head = interpret.interpret(
-            source.head(column_types.HEAD_ROWS), options, options.features, None, label_column
+            source.head(column_types.head_rows(source)), options, options.features, None, label_column
         )
         headers = [column.header() for column in head.columns]
         return Partitioned(
@@ -86,9 +87,9 @@ def read_dataset_like(request: Request[ReadingOptions], features: list[Column], 
         # The batches give any warnings again.
         with collect_warnings():
             head = interpret.interpret_like(
-                source.head(column_types.HEAD_ROWS), options, features, order, "model"
+                source.head(column_types.head_rows(source)), options, features, order, "model"
             )
-        names = [feature.name for feature in features]
+        names = sent_names(features)
         file_names = dict(
             zip(names, interpret.matching_names(source.schema.names, names, "model"), strict=True)
         )

@@ -1,12 +1,14 @@
 """The fields that every response has: how the table was read."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from agrupa.context import hold
 from agrupa.errors import OptionError
 from agrupa.kernels.jit import Matrix
 from agrupa.prepare import costs
-from agrupa.prepare.coding import Coding
+from agrupa.prepare.components import Components
+from agrupa.prepare.transforms import Transforming
 from agrupa.prepare.dataset import Dataset
 from agrupa.schemas.table import ColumnReading, ReadingOptions, TableAnswer
 from agrupa.tables.table import Column
@@ -19,11 +21,13 @@ def column_reading(column: Column) -> ColumnReading:
     return ColumnReading(**fields, levels=column.levels) if column.levels else ColumnReading(**fields)
 
 
-def column_readings(columns: list[Column]) -> list[ColumnReading]:
+def column_readings(columns: list[Column], transforms: Mapping[str, str]) -> list[ColumnReading]:
     """How each column was read, with one entry for all the parts of a vector."""
     readings = []
     for group in as_callers_see(columns):
         reading = column_reading(group[0])
+        if group[0].name in transforms:
+            reading = reading.updated(transform=transforms[group[0].name])
         if group[0].part_of is not None:
             reading = reading.updated(name=group[0].part_of, type="vector", length=len(group))
         readings.append(reading)
@@ -45,12 +49,15 @@ def table_answer(dataset: Dataset, options: ReadingOptions, count: int | None = 
     names_columns = not dataset.metric.is_precomputed and (
         options.includes("scaled") or options.includes("coded")
     )
+    transforming = dataset.preprocessor.find(Transforming)
+    components = dataset.preprocessor.find(Components)
     return TableAnswer(
         n=dataset.count if count is None else count,
         ids=None if rows is None else rows.ids,
-        columns=column_readings(dataset.columns),
+        columns=column_readings(dataset.columns, transforming.by_name() if transforming else {}),
         kept_rows=None if rows is None else rows.kept,
         scaled=scaled,
-        coded_columns=dataset.preprocessor.step(Coding).names if names_columns else None,
+        coded_columns=dataset.preprocessor.coded_names if names_columns else None,
+        variance_kept=components.share_kept if components else None,
         warnings=[],
     ).sparse()

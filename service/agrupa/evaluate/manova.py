@@ -10,7 +10,7 @@ from agrupa.kernels.linear_algebra import RANK_TOLERANCE, whitening, within_root
 from agrupa.kernels.statistics.moments import Moments
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
-from agrupa.prepare.measuring import merge_roots
+from agrupa.prepare.scatter import merge_roots
 from agrupa.schemas.quality import Manova, MultivariateTest
 
 _FEWER_COLUMNS = "Use fewer columns, or leave `manova` out of `quality`."

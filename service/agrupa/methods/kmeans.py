@@ -1,5 +1,6 @@
 """k-means: Lloyd's iterations from a given start, from restarts, or from a search for the lowest WCSS."""
 
+from agrupa.prepare.coding import Coding
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -150,7 +151,7 @@ class KMeans(Method[KMeansRequest]):
     def _given_centres(self, dataset: Dataset) -> Matrix:
         if self.options.init_rows:
             return dataset.points_of(self.options.init_rows, "init_rows")
-        width = len(dataset.metric.weights)
+        width = len(dataset.preprocessor.step(Coding).names)
         rows = [row if isinstance(row, list) else [row] for row in self.options.given_start or ()]
         if {len(row) for row in rows} != {width}:
             raise OptionError(

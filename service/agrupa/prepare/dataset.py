@@ -17,6 +17,7 @@ from agrupa.prepare.steps import Preprocessor, Step
 from agrupa.prepare.weights import Weighing
 from agrupa.tables.rows import Omissions
 from agrupa.tables.table import Column, Table
+from agrupa.tables.vectors import sent_name
 
 Part = TypeVar("Part")
 Task = Callable[[Batch], Part]
@@ -87,8 +88,8 @@ class Summary:
         for feature in features:
             known = self.level_counts[feature.name].sum() if feature.is_categorical else next(numbers_known)
             if known < self.count:
-                names.append(feature.name)
-        return names
+                names.append(sent_name(feature))
+        return list(dict.fromkeys(names))
 
 
 class Dataset(ABC):

@@ -20,7 +20,6 @@ from agrupa.prepare.measures import Inputs, find_measure
 from agrupa.prepare.metric import Metric
 from agrupa.prepare.row_forms import on_the_globe, ranks_within_rows, unit_length
 from agrupa.prepare.scatter import coded_moments, scatter_root
-from agrupa.prepare.scatter import merge_roots as merge_roots
 from agrupa.prepare.steps import Plan, Saved, Step, too_large
 from agrupa.prepare.stored import LARGEST_PREPARED, require, stored_array
 from agrupa.schemas.model import Model

@@ -22,6 +22,7 @@ from agrupa.prepare.steps import Plan, Saved, Step
 from agrupa.prepare.weights import with_weights
 from agrupa.schemas.model import Model
 from agrupa.tables.table import Column, Table
+from agrupa.tables.vectors import sent_name
 
 # Each gap looks for a donor among this many rows, which keeps filling linear in the table's size.
 _DONORS = 2_000
@@ -104,11 +105,11 @@ class MissingRows(Step):
             column = with_gaps[0]
             row = int(np.isnan(column.values).argmax())
             raise TableError(
-                f"Column '{column.name}' has a missing cell in {table.rows.describe(row)}. Set `missing` to drop "
+                f"Column '{sent_name(column)}' has a missing cell in {table.rows.describe(row)}. Set `missing` to drop "
                 "or mean.",
                 code="missing_value",
                 row=table.rows.number(row),
-                column=column.name,
+                column=sent_name(column),
             )
         return table
 

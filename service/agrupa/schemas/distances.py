@@ -17,7 +17,8 @@ class DistancesRequest(MeasureOptions):
     neighbors: int | None = Field(default=None, ge=1, le=10_000)
     """Return each row's nearest rows in place of a matrix."""
     explain: list[RowNumber] | None = Field(default=None, min_length=2, max_length=2)
-    """Two input rows whose binary or Gower similarity to take apart. With `against`, the second is its row."""
+    """Two input rows whose binary, Gower, haversine or Spearman distance to take apart. With `against`, the
+    second is its row."""
     include: list[Literal["scaled", "coded", "triangle"]] = []
 
 

@@ -137,6 +137,8 @@ class TableAnswer(Answer):
     """The kept rows as they were analysed: scaled and coded."""
     coded_columns: list[str] | None = None
     """The names of the columns of `scaled` and `coded`."""
+    variance_kept: float | None = None
+    """With `components`: their share of the variance."""
     plots: dict[str, str] | None = None
     """SVG, by the plot's name."""
     warnings: list[Notice]
