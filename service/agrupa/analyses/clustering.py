@@ -11,19 +11,26 @@ from agrupa.analyses.given_distances import read_distances
 from agrupa.analyses.opening import measured, read_dataset
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result, Subject
-from agrupa.analyses.row_table import clusters_and_widths, delivered, row_table
+from agrupa.analyses.row_table import (
+    clusters_and_widths,
+    delivered,
+    membership_columns,
+    predicted_memberships,
+    row_table,
+)
 from agrupa.analyses.table_answer import table_answer
-from agrupa.context import Notice, collect_warnings, hold, pass_on, warn
-from agrupa.errors import OptionError
+from agrupa.context import Notice, collect_warnings, hold, pass_on, warn, warn_undefined
+from agrupa.errors import OptionError, TableError
 from agrupa.evaluate.groups import Groups, labeller_of
 from agrupa.evaluate.outliers import warn_of_tiny_clusters
 from agrupa.evaluate.profiles import profiles, rows_at, typical_rows
 from agrupa.evaluate.quality import quality, wanted_figures
 from agrupa.evaluate.selection import DEFAULT_RANGE, MAX_SWEEP, checked_range, choose_k, sweep_entries
 from agrupa.evaluate.stability import stability
-from agrupa.methods.base import NOISE, Clustering, Method
+from agrupa.methods.base import NOISE, Clustering, Method, OwnChoice
 from agrupa.methods.registry import METHODS
 from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.measures import find_measure
 from agrupa.prepare.pipeline import choose_metric
@@ -69,6 +76,32 @@ def check_metric(kind: type[Method[Any]], options: ClusteringOptions, metric: st
         raise kind.not_euclidean(options, metric)
 
 
+def gap_policy(metric: str) -> str:
+    """The plan's `missing` for a method that `integrates_gaps`: gaps stay, or their stand-ins are marked."""
+    return "skip" if metric == "gower" else "nearest"
+
+
+def _has_distances(batch: Batch, figures: str) -> bool:
+    """Whether every two rows have a distance, which a likelihood does not need. If not, the `figures` are null."""
+    try:
+        if batch.metric.may_be_undefined(batch.points):
+            _ = batch.space
+    except TableError:
+        warn_undefined(figures, "some two rows have no cell to compare")
+        return False
+    return True
+
+
+def _with_own_choice(selection: Selection, own: OwnChoice) -> Selection:
+    """The method's k, beside the usual sweep and the usual verdict on whether there are groups."""
+    reason = f"k = {own.k}: {own.reason}."
+    if own.k > 1 and selection.structure == "none":
+        reason += (
+            " The clusters are no more distinct than in reference data, so they may only describe one group."
+        )
+    return selection.updated(k=own.k, reason=reason, structure=selection.structure if own.k > 1 else "none")
+
+
 def cluster(dataset: Dataset, method: Method[Any]) -> tuple[Clustering, Selection | None]:
     """The method's clustering of a prepared dataset, and how its k was chosen, if it was."""
     k = method.requested_k(method.options)
@@ -85,8 +118,15 @@ def cluster(dataset: Dataset, method: Method[Any]) -> tuple[Clustering, Selectio
         batch = dataset.in_memory(seed)
         if len(batch) < dataset.count:
             warn("sampled", f"k was chosen on a seeded sample of {len(batch):,} of the source's rows.")
-        selection = choose_k(batch, method, lambda k: np.asarray(fit_in_memory(k)[0].labels))
-        k = selection.k
+        if own := method.choose_k(dataset, *checked_range(method.options)):
+            k = own.k
+            if _has_distances(batch, "`selection`"):
+                # No other k is wanted, so none is fitted to make room for outliers.
+                evenly = np.arange(len(batch))
+                selection = _with_own_choice(choose_k(batch, method, lambda k: evenly % k), own)
+        else:
+            selection = choose_k(batch, method, lambda k: np.asarray(fit_in_memory(k)[0].labels))
+            k = selection.k
     if dataset.whole is None:
         assert k
         return method.fit_in_batches(dataset, k), selection
@@ -169,6 +209,9 @@ class Fitted:
         wanted = wanted_figures(
             options.quality, dataset.count, self.clustering.k is not None, tree is not None
         )
+        is_optional = wanted and options.quality is None and self.method.integrates_gaps
+        if is_optional and dataset.whole is not None and not _has_distances(dataset.whole, "`silhouette`"):
+            wanted = ()
         return ClusteringResponse.joined(
             table_answer(dataset, options),
             MeasureUsed.of(dataset.metric.name),
@@ -200,16 +243,20 @@ class Fitted:
 
     def result(self, request: Request[ClusteringOptions], answer: ClusteringResponse) -> Result:
         """The answer, with its table and its plots."""
-        if self.dataset.whole is None:
-            label = labeller_of(self.clustering)
-            table = row_table(
-                request, self.dataset, lambda batch: {"cluster": batch.rows.spread(label(batch))}
-            )
-        else:
-            table = row_table(request, self.dataset, clusters_and_widths(answer.labels, answer.silhouette))
-        return Result(
-            delivered(request, answer, table), table, ("ids", "labels"), lambda: self._subject(answer)
-        )
+        with_probabilities = request.options.includes("probabilities")
+        memberships = self.clustering.memberships
+        predictor = self.clustering.predictor
+        label = labeller_of(self.clustering) if self.dataset.whole is None else None
+        in_memory = clusters_and_widths(answer.labels, answer.silhouette)
+
+        def by_row(batch: Batch) -> dict[str, Any]:
+            columns = {"cluster": batch.rows.spread(label(batch))} if label else in_memory(batch)
+            soft = predicted_memberships(predictor, batch) if label else memberships
+            return columns if soft is None else columns | membership_columns(batch, soft, with_probabilities)
+
+        table = row_table(request, self.dataset, by_row, self.clustering.k or 0)
+        in_table = ("ids", "labels", "certainty", "probabilities")
+        return Result(delivered(request, answer, table), table, in_table, lambda: self._subject(answer))
 
 
 def cluster_with(kind: type[Method[Any]], request: Request[ClusteringOptions]) -> Result:
@@ -217,6 +264,7 @@ def cluster_with(kind: type[Method[Any]], request: Request[ClusteringOptions]) -
     options = request.options
     check_request(kind, options, request.has("distances"))
     check_weights(kind, request)
+    keeps_gaps = kind.integrates_gaps and options.missing not in ("error", "drop", "mean")
     if request.has("distances"):
         dataset = read_distances(request)
     else:
@@ -225,7 +273,11 @@ def cluster_with(kind: type[Method[Any]], request: Request[ClusteringOptions]) -
         check_metric(kind, options, metric, options.p)
         if options.k == "auto":
             dataset = screened(dataset, options)
-        dataset = measured(dataset, options, metric)
+        planned = options
+        if keeps_gaps:
+            planned = options.model_copy(update={"missing": gap_policy(metric)})
+        dataset = measured(dataset, planned, metric)
     method = kind(options, dataset.metric)
     fitted = Fitted.of(dataset, method, *cluster(dataset, method))
-    return fitted.result(request, kind.response.joined(fitted.answer(options), fitted.clustering.figures))
+    answer = fitted.answer(options, only_observed=keeps_gaps)
+    return fitted.result(request, kind.response.joined(answer, fitted.clustering.figures))

@@ -10,6 +10,10 @@ import pyarrow as pa
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Batches
 from agrupa.context import hold, warn
+from agrupa.kernels.jit import Matrix
+from agrupa.methods.base import SoftPredictor
+from agrupa.methods.predictors import Predictor
+from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.partitioned import Partitioned
@@ -38,6 +42,21 @@ def clusters_and_widths(labels: Any, silhouette: Silhouette | None) -> RowResult
     return results
 
 
+def membership_columns(batch: Batch, memberships: Matrix, with_probabilities: bool) -> dict[str, Any]:
+    """Each row's highest probability and, if wanted, a column for each cluster's."""
+    columns = {"certainty": batch.rows.spread(memberships.max(axis=1))}
+    if with_probabilities:
+        columns |= {f"probability_{at}": batch.rows.spread(own) for at, own in enumerate(memberships.T)}
+    return columns
+
+
+def predicted_memberships(predictor: Predictor | None, batch: Batch) -> Matrix | None:
+    """rows × k, if the predictor gives probabilities. The batch may have no rows left."""
+    if not isinstance(predictor, SoftPredictor):
+        return None
+    return predictor.memberships(batch) if len(batch) else np.zeros((0, predictor.k))
+
+
 def _free_name(name: str, taken: list[str]) -> str:
     """The caller's own columns keep their names, so a second `cluster` is `cluster_2`."""
     candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
@@ -59,8 +78,8 @@ def _beside_table(batch: Batch, results: dict[str, Any], options: ReadingOptions
     return pa.RecordBatch.from_arrays(arrays, names)
 
 
-def row_table(request: Request[ReadingOptions], dataset: Dataset, results: RowResults) -> Batches:
-    """One row for each row that was sent, in order."""
+def row_table(request: Request[ReadingOptions], dataset: Dataset, results: RowResults, k: int = 0) -> Batches:
+    """One row for each row that was sent, in order. `k` is the number of any probabilities that it includes."""
     options = request.options
     with_table = options.includes("table")
     for_csv = request.accept == media.CSV
@@ -74,6 +93,8 @@ def row_table(request: Request[ReadingOptions], dataset: Dataset, results: RowRe
         if isinstance(dataset, Partitioned):
             # An id and two results for each row; or the row itself, which may be twice as large as Arrow.
             bytes_per_row = 100 if any(column.role == "id" for column in dataset.columns) else 40
+            if options.includes("probabilities"):
+                bytes_per_row += 2 * costs.FLOAT_BYTES * k
             if with_table:
                 bytes_per_row += 2 * dataset.source.unpacked_bytes // dataset.source.rows
             hold(dataset.cost_of_outcomes(outcomes_held(), bytes_per_row))

@@ -1,4 +1,4 @@
-"""Judging clusters on mixed tables by a latent class model: ICL (Biernacki, Celeux and Govaert 2000).
+"""Judging clusters on mixed tables by a mixture: ICL (Biernacki, Celeux and Govaert 2000).
 
 Splitting rows by one category gains exactly what the extra labels cost, so clusters that only repeat a
 category earn nothing here, though they have a fine silhouette.
@@ -8,15 +8,20 @@ import numpy as np
 
 from agrupa.evaluate.embedding import Embedding
 from agrupa.kernels.duplicates import first_equal_row
-from agrupa.kernels.jit import Indices, Matrix
-from agrupa.kernels.statistics.moments import group_moments
+from agrupa.kernels.jit import Indices, Matrix, indices
+from agrupa.kernels.mixture.em import Observations
+from agrupa.kernels.mixture.floors import column_steps
+from agrupa.kernels.mixture.maximisation import maximise
+from agrupa.kernels.mixture.model import TIED, Layout, Limits, Parameters, derive
 
-# Enough for a score that is an average over rows, and quick in NumPy.
+# Enough for a score that is an average over rows.
 MOST_ROWS = 2_000
 _REFINEMENTS = 6
 # Priors, as rows that every class has already: of each level, and at the shared scale.
 _LEVEL_PRIOR = 0.1
 _SCALE_PRIOR = 2
+# Of a standardised column.
+_LEAST_VARIANCE = 1e-6
 
 
 def _level_codes(indicators: Matrix) -> Indices:
@@ -26,54 +31,53 @@ def _level_codes(indicators: Matrix) -> Indices:
 
 
 class LatentClasses:
-    """Within a class, numbers are Gaussian and categories independent."""
+    """A tied mixture fitted to labels, in which each class then has a scale of its own."""
 
     def __init__(self, embedding: Embedding) -> None:
         numbers = embedding.points[:, embedding.numeric]
         numbers = numbers[:, np.ptp(numbers, axis=0) > 0]
-        self.numbers = np.ascontiguousarray((numbers - numbers.mean(axis=0)) / numbers.std(axis=0))
-        # A class must not gain without bound by holding one value of a stepped column.
-        steps = [np.median(np.diff(np.unique(column))) for column in self.numbers.T]
-        self.least_variance = np.square(steps) / 4 + 1e-6
-        self.codes = [_level_codes(embedding.points[:, columns]) for columns in embedding.categories]
+        numbers = (numbers - numbers.mean(axis=0)) / numbers.std(axis=0)
+        width = numbers.shape[1]
+        # Each value is blurred by this variance, so that a class gains little by holding one step of a column.
+        self.blur = np.square(column_steps(numbers)) / 4 + _LEAST_VARIANCE
+        codes = [_level_codes(embedding.points[:, columns]) for columns in embedding.categories]
+        starts = np.cumsum([0, *(own.max() + 1 for own in codes)])
+        layout = Layout(np.arange(width), width + np.arange(len(codes)), np.ones(len(codes)), starts)
+        self.observations = Observations(np.ascontiguousarray(np.column_stack([numbers, *codes])), layout)
+        self.limits = Limits(TIED, self.blur, indices(width, 1))
 
-    def _normal_terms(self, labels: Indices, sizes: Indices) -> Matrix:
-        """rows × classes. The classes share a covariance, each up to a scale of its own."""
-        count, width = self.numbers.shape
-        means = np.nan_to_num(group_moments(self.numbers, labels, len(sizes)).mean)
-        residuals = self.numbers - means[labels]
-        root = np.linalg.cholesky(residuals.T @ residuals / count + np.diag(self.least_variance))
-        whiten = np.linalg.inv(root).T
-        rows = self.numbers @ whiten
-        centres = means @ whiten
-        squares = np.square(rows).sum(axis=1)[:, None] - 2 * rows @ centres.T + np.square(centres).sum(axis=1)
-        floor = float(self.least_variance @ np.square(whiten).sum(axis=1))
-        own = np.bincount(labels, squares[np.arange(count), labels] + floor, len(sizes))
-        scales = (own + _SCALE_PRIOR * width) / ((sizes + _SCALE_PRIOR) * width)
-        return np.asarray(
-            -((squares + floor) / scales + width * np.log(scales)) / 2 - np.log(np.diag(root)).sum()
-        )
-
-    def _terms(self, labels: Indices, k: int) -> Matrix:
-        """rows × classes: the log-likelihood of the two together."""
-        sizes = np.bincount(labels, minlength=k)
-        terms = np.tile(np.log((sizes + 1e-9) / len(labels)), (len(labels), 1))
-        for codes in self.codes:
-            counts = (
-                np.bincount(codes * k + labels, minlength=(codes.max() + 1) * k).reshape(-1, k) + _LEVEL_PRIOR
-            )
-            terms += np.log(counts / counts.sum(axis=0))[codes]
-        return terms + self._normal_terms(labels, sizes) if self.numbers.size else terms
+    def _fitted(self, labels: Indices, k: int) -> Parameters:
+        layout = self.observations.layout
+        width = len(self.blur)
+        parameters = Parameters.blank(layout, k, is_correlated=True)
+        sums = self.observations.sums(parameters, labels)
+        products = sums.moments[:, :, 1:]
+        if width:
+            products += sums.sizes[:, None, None] * np.diag(self.blur)
+        maximise(sums, layout, self.limits, _LEVEL_PRIOR, parameters)
+        if not width:
+            return parameters
+        precision = parameters.precisions[0]
+        scatters = np.tril(products - sums.moments[:, :, :1] * parameters.means[:, None, :])
+        # The lower triangle stands for the upper one too.
+        squares = (scatters * (precision * (2 - np.eye(width)))).sum(axis=(1, 2))
+        scales = (squares + _SCALE_PRIOR * width) / ((sums.sizes + _SCALE_PRIOR) * width)
+        blurred = self.blur @ np.diag(precision)
+        parameters.roots[:] /= np.sqrt(scales)[:, None, None]
+        derive(parameters)
+        parameters.log_peaks[:] -= blurred / scales / 2
+        return parameters
 
     def score(self, labels: Indices, k: int) -> float:
         """The log-likelihood for each row, less BIC's penalty."""
-        own = self._terms(labels, k)[np.arange(len(labels)), labels]
-        parameters = k * (2 + self.numbers.shape[1] + sum(int(codes.max()) for codes in self.codes))
-        return float(own.mean() - parameters * np.log(len(labels)) / 2 / len(labels))
+        layout = self.observations.layout
+        (own,) = self.observations.sums(self._fitted(labels, k), labels).log_likelihood
+        parameters = k * (2 + len(layout.numbers) + layout.starts[-1] - len(layout.categories))
+        return float((own - parameters * np.log(len(labels)) / 2) / len(labels))
 
     def _refined(self, labels: Indices, k: int) -> Indices:
         for _ in range(_REFINEMENTS):
-            likeliest = self._terms(labels, k).argmax(axis=1)
+            likeliest = self.observations.posterior(self._fitted(labels, k)).labels
             if np.array_equal(likeliest, labels):
                 break
             labels = likeliest
@@ -86,6 +90,9 @@ class LatentClasses:
         """
         k = int(labels.max()) + 1
         starts = [labels]
-        if self.numbers.size:
-            starts.append(self._normal_terms(labels, np.bincount(labels)).argmax(axis=1))
+        if len(self.blur):
+            by_numbers = self._fitted(labels, k)
+            by_numbers.log_levels[:] = 0
+            by_numbers.log_peaks[:] -= np.log(by_numbers.shares)
+            starts.append(self.observations.posterior(by_numbers).labels)
         return max(self.score(self._refined(start, k), k) for start in starts)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -48,6 +48,21 @@ class Clustering:
     sizes: Indices | None = None
 
 
+class OwnChoice(NamedTuple):
+    """A k that a method chose by its own criterion. `reason` completes "k = 3: …"."""
+
+    k: int
+    reason: str
+
+
+class SoftPredictor(Predictor):
+    """One that also gives probabilities."""
+
+    @abstractmethod
+    def memberships(self, batch: Batch) -> Matrix:
+        """rows × k: the probability of each cluster, for at least one row."""
+
+
 class Method(ABC, Generic[Own]):
     """One request's use of a method. A subclass must give the first block of attributes, `cost` and `fit`."""
 
@@ -66,6 +81,8 @@ class Method(ABC, Generic[Own]):
     finds_noise: ClassVar[bool] = False
     # Whether its fits heed `Batch.weights`. If not, it refuses them.
     takes_weights: ClassVar[bool] = False
+    # Whether it fits and labels rows by the cells that they have, under `missing` auto.
+    integrates_gaps: ClassVar[bool] = False
     # Whether it refuses precomputed distances, and whether it has `fit_in_batches`.
     needs_table: ClassVar[bool] = False
     reads_in_batches: ClassVar[bool] = False
@@ -111,6 +128,10 @@ class Method(ABC, Generic[Own]):
     @abstractmethod
     def fit(self, batch: Batch, k: int | None) -> Clustering:
         """Cluster the batch's points. In a trial the batch has no table."""
+
+    def choose_k(self, dataset: Dataset, low: int, high: int) -> OwnChoice | None:
+        """For `k` auto, a k in this range, if the method has a criterion of its own. The fit with that k follows."""
+        return None
 
     def fit_in_batches(self, dataset: Dataset, k: int) -> Clustering:
         """Cluster a dataset that is not in memory, if the method `reads_in_batches`."""

@@ -1,3 +1,334 @@
-from typing import Any
+"""Mixtures: within a cluster, numbers are Gaussian and categories are independent of all else."""
 
-Mixture: Any = None
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import add
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from agrupa.context import Cost, current, hold, reserve, scope, warn
+from agrupa.errors import OptionError
+from agrupa.kernels.hierarchy.tree import number_by_appearance
+from agrupa.kernels.jit import Indices
+from agrupa.kernels.mixture.em import BLOCKS_AT_ONCE, Observations, Run
+from agrupa.kernels.mixture.expectation import TILE
+from agrupa.kernels.mixture.model import COVARIANCES, Parameters, Sums
+from agrupa.kernels.mixture.starts import MOST_INDICATORS, VIEWS
+from agrupa.kernels.partition.sweep import quick_labelings
+from agrupa.kernels.simd import padded
+from agrupa.methods import mixture_fitting as fitting
+from agrupa.methods.base import (
+    Clustering,
+    Method,
+    OwnChoice,
+    Trial,
+    check_distinct,
+    check_weighted_rows,
+    distinct_rows,
+)
+from agrupa.methods.mixture_figures import Reading, level_probabilities, original_means, weighted_rows
+from agrupa.methods.mixture_fitting import Fitter, rank
+from agrupa.methods.mixture_predictor import Components, points_with_gaps
+from agrupa.prepare import costs
+from agrupa.prepare.batch import Batch
+from agrupa.prepare.dataset import Dataset, InMemory, merge_each
+from agrupa.prepare.measures import Measure
+from agrupa.prepare.steps import Plan, Saved, Step
+from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Extra
+from agrupa.schemas.examples import SHOPS
+from agrupa.schemas.mixture import Covariance, Criterion, MixtureFigures
+from agrupa.schemas.model import Model
+from agrupa.schemas.table import DestinationOptions
+from agrupa.tables.table import Column
+
+# A trial needs only labels, which settle long before the likelihood does.
+_TRIAL_ITERATIONS = 50
+_TRIAL_TOL = 1e-3
+# About the passes of one search, for estimates of work.
+_USUAL_PASSES = 100
+
+
+class MixtureRequest(DestinationOptions, ClusteringOptions):
+    covariance: Literal["auto", Covariance] = "auto"
+    """A cluster's numbers have one variance, one for each column, a matrix that all share, or one of their own.
+    `auto` takes the lowest BIC."""
+    n_init: int | None = Field(default=None, ge=1, le=1_000)
+    """Starts, of which the best go on to the end. By default from 4 to 128, by the table's size."""
+    max_iter: int = Field(default=1_000, ge=1, le=1_000_000)
+    tol: float = Field(default=1e-6, ge=0, le=1e30)
+    """Stop once an iteration changes the mean log-likelihood of a row by less than this."""
+    missing: Literal["auto", "error", "drop", "mean"] = "auto"  # type: ignore[assignment]
+    """`auto` integrates gaps out, so that each row counts by the cells that it has."""
+    include: list[Literal[Extra, "probabilities"]] = []
+    """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
+
+
+class MixtureResponse(MixtureFigures, ClusteringResponse):
+    destination: str | None = None
+
+
+class _RestoreGaps(Step):
+    """For passes over a source, which keep only the points. No model stores it."""
+
+    @classmethod
+    def fit(cls, dataset: Dataset, plan: Plan) -> Self:
+        return cls()
+
+    def apply(self, batch: Batch) -> Batch:
+        return batch.but(points=points_with_gaps(batch))
+
+    def save(self) -> Saved:
+        return Saved()
+
+    @classmethod
+    def load(cls, model: Model, features: list[Column]) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """The `criteria` of some models, and the `best` one's run on the search's sample."""
+
+    criteria: list[Criterion]
+    best: Run
+
+
+class Mixture(Method[MixtureRequest]):
+    """Gaussian mixtures and latent classes are its special cases."""
+
+    name = "mixture"
+    title = "A mixture"
+    summary = "A mixture model"
+    description = (
+        "Numeric columns are Gaussian, categorical ones multinomial, and gaps are integrated out. "
+        "Chooses k and the covariance by BIC, and gives each row's probabilities."
+    )
+    example = {"data": SHOPS, "k": 3, "include": ["probabilities"]}
+    request = MixtureRequest
+    response = MixtureResponse
+    predictor = Components
+    takes_weights = True
+    integrates_gaps = True
+    needs_table = True
+    reads_in_batches = True
+    sweep_rows = 2_000
+
+    # Set by `choose_k` or the real fit, for the trials that follow.
+    _reading: Reading
+    _covariance: int
+    _chosen: _Comparison | None = None
+
+    @classmethod
+    def takes_metric(cls, options: MixtureRequest, name: str, measure: Measure) -> bool:
+        return name in ("euclidean", "gower")
+
+    @classmethod
+    def not_euclidean(cls, options: MixtureRequest, metric: str) -> OptionError:
+        return OptionError(
+            f"A mixture learns each cluster's own shape, so it cannot use {metric}. Leave out `metric`.",
+            option="metric",
+        )
+
+    def cost(self, batch: Batch, k: int) -> Cost:
+        count, width = batch.points.shape
+        k = min(k, count)
+        options = self.options
+        categories = [len(own.levels) for own in batch.table.features if own.is_categorical]
+        numbers = max(width - len(categories), 1) if self.metric.name == "gower" else width
+        is_correlated = options.covariance in ("tied", "full") or (
+            options.covariance == "auto" and numbers <= fitting.MOST_CORRELATED
+        )
+        depth = numbers if is_correlated else 1
+        model = k * numbers * (2 * depth + 2) + (sum(categories) + 1) * padded(k)
+        sample = min(count, fitting.search_rows(k))
+        pass_work = k * (5 + width * (1 + depth / 8))
+        starts = options.n_init or fitting.start_count(fitting.THOROUGH, sample * pass_work)
+        coordinates = width + sum(min(levels, MOST_INDICATORS) for levels in categories)
+        cells = (
+            (starts + 2 * BLOCKS_AT_ONCE) * model
+            + sample * (starts + (VIEWS + 8) * coordinates + 100)
+            + current().most_threads * 2 * TILE * (width + k)
+            # Rows with their gaps and without those of no weight, a rival start, and the probabilities.
+            + count * (2 * width + (0 if options.n_init else 4 * coordinates) + 2 * k + 12)
+        )
+        work = min(options.max_iter, _USUAL_PASSES) * (count + starts * sample / 4) * pass_work
+        advice = "Lower `k`, set `covariance` to diagonal, or send fewer rows."
+        return Cost(costs.FLOAT_BYTES * cells, work, advice)
+
+    def _fitter(self, batch: Batch, most_k: int) -> Fitter:
+        options = self.options
+        observations = weighted_rows(batch, self._reading.layout)
+        if len(observations.rows) < most_k:
+            raise OptionError(f"Too few rows have a weight above 0 for {most_k:,} clusters.", option="k")
+        return Fitter(observations, self._reading.floors, most_k, options.seed, options.max_iter, options.tol)
+
+    def _compare(self, fitter: Fitter, ks: Sequence[int], effort: fitting.Effort) -> _Comparison:
+        asked = self.options.covariance
+        starts = self.options.n_init or effort
+        covariance = None if asked == "auto" else COVARIANCES.index(asked)
+        if len(ks) == 1 and covariance is not None:
+            comparison = _Comparison([], fitter.on_sample(ks[0], covariance, starts))
+        else:
+            compared = fitter.compared
+            if compared is not fitter.observations:
+                warn("sampled", f"`criteria` are for a seeded sample of {len(compared.rows):,} rows.")
+            weighing = fitting.weighing_of(len(compared.rows), compared.weights)
+            tried = fitter.compare(ks, covariance, starts, replace(self._reading.scoring, weighing=weighing))
+            _, best = min(tried, key=lambda outcome: rank(outcome[0]))
+            comparison = _Comparison([criterion for criterion, _ in tried], best)
+        self._covariance = comparison.best.limits.covariance
+        return comparison
+
+    def choose_k(self, dataset: Dataset, low: int, high: int) -> OwnChoice:
+        batch = dataset.in_memory(self.options.seed)
+        with reserve(self.cost(batch, high)):
+            weighted = batch.points if batch.weights is None else batch.points[batch.weights > 0]
+            most = min(distinct_rows(Batch.of_points(weighted, batch.metric), high), max(len(batch) - 1, 1))
+            if low > most:
+                raise OptionError(
+                    f"`k_range` starts at {low}, but the distinct rows allow only {most}.", option="k_range"
+                )
+            self._reading = Reading.of(dataset, batch, self.options.seed)
+            self._chosen = self._compare(self._fitter(batch, most), range(low, most + 1), fitting.BRISK)
+        return OwnChoice(len(self._chosen.best.parameters.shares), "it has the lowest BIC")
+
+    def _best_run(self, dataset: Dataset, batch: Batch, k: int) -> tuple[Run, list[Criterion]]:
+        """The fit to a batch with all of the dataset's rows or a sample, and the criteria that led to it."""
+        if self._chosen is None:
+            self._reading = Reading.of(dataset, batch, self.options.seed)
+        fitter = self._fitter(batch, k)
+        comparison = self._chosen or self._compare(fitter, [k], fitting.THOROUGH)
+        run = comparison.best
+        if self._chosen and not self.options.n_init:
+            run = max(run, fitter.on_sample(k, self._covariance, fitting.THOROUGH), key=lambda own: own.merit)
+        return fitter.on_all(run, with_rival=not self.options.n_init), comparison.criteria
+
+    def _figures(
+        self, dataset: Dataset, run: Run, sums: Sums, components: Components, criteria: list[Criterion]
+    ) -> MixtureFigures:
+        """`sums` are those of a pass with the run's final parameters."""
+        run.score = float(sums.log_likelihood[0] / sums.sizes.sum())
+        final = self._reading.scoring.criterion(run)
+        if not criteria:
+            criteria = [final]
+        elif dataset.whole is not None and dataset.count <= fitting.COMPARED_ROWS:
+            criteria = [final if (c.k, c.covariance) == (final.k, final.covariance) else c for c in criteria]
+        if not run.converged:
+            warn(
+                "not_converged",
+                f"The likelihood was still changing after {run.iterations:,} iterations. Raise `max_iter` or `tol`.",
+            )
+        if run.collapsed:
+            warn(
+                "collapsed_cluster",
+                "A cluster has too few different values to estimate its spread, so `log_likelihood` and `bic` "
+                "flatter the fit. Lower `k`, or choose a simpler `covariance`.",
+            )
+        hold(costs.returned(sum(part.size for part in run.parameters), "some clusters or columns"))
+        return MixtureFigures(
+            covariance=final.covariance,
+            log_likelihood=final.log_likelihood,
+            parameters=final.parameters,
+            bic=final.bic,
+            criteria=criteria,
+            shares=run.parameters.shares[np.argsort(components.labels)],
+            means=original_means(dataset, components),
+            categories=level_probabilities(dataset, components),
+            iterations=run.iterations,
+            converged=run.converged,
+        )
+
+    def fit(self, batch: Batch, k: int | None) -> Clustering:
+        assert k
+        check_distinct(batch, k)
+        check_weighted_rows(batch, k)
+        dataset = InMemory(batch)
+        run, criteria = self._best_run(dataset, batch, k)
+        hold(costs.copies(1, len(batch), k + 1))
+        posterior = Components(run.layout, run.parameters, np.arange(k)).posterior(batch, True)
+        labels = posterior.labels
+        components = Components(run.layout, run.parameters, number_by_appearance(labels, k))
+        memberships = posterior.probabilities.take(np.argsort(components.labels), axis=1)
+        sums = weighted_rows(batch, run.layout).sums(run.parameters)
+        figures = self._figures(dataset, run, sums, components, criteria)
+        if self.options.includes("probabilities"):
+            hold(costs.returned(batch.rows.sent * k, "`probabilities`"))
+            figures = figures.updated(probabilities=batch.rows.spread(memberships))
+        _warn_of_empty(k - 1 - int(labels.max()))
+        return Clustering(k, labels, components, figures, memberships)
+
+    def fit_in_batches(self, dataset: Dataset, k: int) -> Clustering:
+        sample = dataset.in_memory(self.options.seed, at_least=fitting.search_rows(k))
+        if len(sample) == dataset.count:
+            whole = self.run(sample, k)
+            assert whole.figures
+            assert whole.labels is not None
+            figures = whole.figures.without("probabilities")
+            return Clustering(k, None, whole.predictor, figures, sizes=np.bincount(whole.labels, minlength=k))
+        warn(
+            "sampled",
+            f"The start and the covariance came from a seeded sample of {len(sample):,} rows. The iterations used "
+            "all rows.",
+        )
+        with reserve(self.cost(sample, k)), scope():
+            check_distinct(sample, k)
+            start, criteria = self._best_run(dataset, sample, k)
+            run = start.restarted()
+            layout = run.layout
+            resident = dataset.then(_RestoreGaps()).for_many_passes()
+
+            def one_pass(parameters: Parameters) -> Sums:
+                return resident.reduce(
+                    lambda batch: Observations(batch.points, layout, batch.weights).sums(parameters.copy()),
+                    Sums.merge,
+                    "iterations",
+                )
+
+            run.advance(one_pass, self.options.max_iter, self.options.tol)
+            sums = one_pass(run.parameters)
+        unnumbered = Components(layout, run.parameters, np.arange(k))
+
+        def tally(batch: Batch) -> list[object]:
+            labels = unnumbered.predict(batch).labels
+            sizes = np.bincount(labels, minlength=k)
+            return [sizes, np.argsort(number_by_appearance(labels, k))[: np.count_nonzero(sizes)].tolist()]
+
+        sizes, appearances = dataset.reduce(tally, merge_each(add), "summary")
+        components = replace(unnumbered, labels=number_by_appearance(np.array(appearances), k))
+        _warn_of_empty(k - int(np.count_nonzero(sizes)))
+        figures = self._figures(dataset, run, sums, components, criteria)
+        return Clustering(k, None, components, figures, sizes=sizes[np.argsort(components.labels)])
+
+    def trial_cost(self, batch: Batch, k: int) -> Cost:
+        cost = self.cost(batch, k)
+        return cost._replace(work=cost.work / fitting.THOROUGH.most * VIEWS)
+
+    def trial_labels(
+        self, batch: Batch, ks: Sequence[int], rng: np.random.Generator, trial: Trial
+    ) -> list[Indices]:
+        """Reference tables are plain coordinates, and k-means sets their bar. Other trials follow a real fit."""
+        if trial == "reference":
+            return quick_labelings(batch.space, ks, rng)
+        everyone = Observations(batch.points, self._reading.layout)
+        weighted = weighted_rows(batch, everyone.layout)
+        if not len(weighted.rows):
+            weighted = everyone
+        seed = int(rng.integers(2**32))
+        fitter = Fitter(weighted, self._reading.floors, ks[-1], seed, _TRIAL_ITERATIONS, _TRIAL_TOL)
+        labelings = []
+        for k in ks:
+            run = fitter.on_sample(min(k, len(weighted.rows)), self._covariance, fitting.HASTY)
+            labels = everyone.posterior(run.parameters).labels
+            number_by_appearance(labels, k)
+            labelings.append(labels)
+        return labelings
+
+
+def _warn_of_empty(count: int) -> None:
+    if count:
+        warn(
+            "empty_cluster",
+            f"The last {count:,} of the clusters are no row's likeliest, so their size is 0. Lower `k`.",
+        )

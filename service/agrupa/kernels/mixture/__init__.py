@@ -1,0 +1,1 @@
+"""Mixtures of Gaussian and multinomial columns, fitted by EM."""
