@@ -276,7 +276,9 @@ def cluster_with(kind: type[Method[Any]], request: Request[ClusteringOptions]) -
         planned = options
         if keeps_gaps:
             planned = options.model_copy(update={"missing": gap_policy(metric)})
-        dataset = measured(dataset, planned, metric)
+        with collect_warnings() as warnings:
+            dataset = measured(dataset, planned, metric)
+        pass_on([own for own in warnings if own.code != "scale_dominance" or kind.minds_scale(options)])
     method = kind(options, dataset.metric)
     fitted = Fitted.of(dataset, method, *cluster(dataset, method))
     answer = fitted.answer(options, only_observed=keeps_gaps)

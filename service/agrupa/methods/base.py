@@ -107,6 +107,11 @@ class Method(ABC, Generic[Own]):
         return False
 
     @classmethod
+    def minds_scale(cls, options: Own) -> bool:
+        """Whether a column with a far larger spread decides its clusters."""
+        return True
+
+    @classmethod
     def takes_metric(cls, options: Own, name: str, measure: Measure) -> bool:
         """Whether it can work under a measure."""
         return measure.is_euclidean or not cls.needs_euclidean(options)

@@ -55,7 +55,7 @@ class MixtureRequest(DestinationOptions, ClusteringOptions):
     """A cluster's numbers have one variance, one for each column, a matrix that all share, or one of their own.
     `auto` takes the lowest BIC."""
     n_init: int | None = Field(default=None, ge=1, le=1_000)
-    """Starts, of which the best go on to the end. By default from 4 to 128, by the table's size."""
+    """Starts, of which the best go on to the end. By default from 4 to 64, by the table's size."""
     max_iter: int = Field(default=1_000, ge=1, le=1_000_000)
     tol: float = Field(default=1e-6, ge=0, le=1e30)
     """Stop once an iteration changes the mean log-likelihood of a row by less than this."""
@@ -123,6 +123,10 @@ class Mixture(Method[MixtureRequest]):
     @classmethod
     def takes_metric(cls, options: MixtureRequest, name: str, measure: Measure) -> bool:
         return name in ("euclidean", "gower")
+
+    @classmethod
+    def minds_scale(cls, options: MixtureRequest) -> bool:
+        return options.covariance == "spherical"
 
     @classmethod
     def not_euclidean(cls, options: MixtureRequest, metric: str) -> OptionError:

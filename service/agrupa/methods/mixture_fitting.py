@@ -36,7 +36,7 @@ class Effort(NamedTuple):
     most: int
 
 
-THOROUGH = Effort(2e7, 128)
+THOROUGH = Effort(1.5e7, 64)
 # For each of many ks, and for each of many resamples.
 BRISK = Effort(3e6, 24)
 HASTY = Effort(2e5, 12)
@@ -152,12 +152,17 @@ class Fitter:
         """The best run from some starts. A single one is left to iterate on all rows, if they are more."""
         if starts == 1 and self.sample is not self.observations:
             return self._search(covariance).run_from(self.labelings(k, 1)[0], k)
+        is_thorough = starts == THOROUGH
         if isinstance(starts, Effort):
             depth = len(self.floors) if covariance >= TIED else 1
             work = len(self.sample.rows) * row_work(self.sample.layout, k, depth)
             starts = start_count(starts, work)
         labelings = self.labelings(k, starts if k > 1 else 1)
-        return self._search(covariance).best(labelings, k, self.max_iter, self.tol)
+        search = self._search(covariance)
+        run = search.best(labelings, k, self.max_iter, self.tol)
+        if not is_thorough or k == 1:
+            return run
+        return search.improved(run, starts // 2, self.max_iter, self.tol, np.random.default_rng(self.seed))
 
     def _adapted(self, run: Run, observations: Observations) -> Run:
         if observations is self.sample:

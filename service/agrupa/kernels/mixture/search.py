@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from agrupa.kernels.jit import Indices, Vector, indices
+from agrupa.kernels.jit import Indices, Matrix, Vector, indices
 from agrupa.kernels.mixture.em import Observations, Run
 from agrupa.kernels.mixture.maximisation import LEAST_RESIDUAL, maximise
 from agrupa.kernels.mixture.model import SPHERICAL, TIED, Limits, Parameters
@@ -18,10 +18,30 @@ _COARSE = 0.01
 _START_PRIOR = 0.5
 # Each round goes on to this many iterations in all, and then keeps this many of its runs.
 _ROUNDS = ((12, 8), (40, 3))
+# Rounds of changes to the best run end after this many, or after this many in a row without a gain.
+_MOST_SHAKES = 6
+_FRUITLESS_SHAKES = 2
+# A change gives up to this share of the rows a random label.
+_MOST_SHAKEN = 0.5
 # Enough to rank runs.
 _ROUGH_TOL = 1e-4
 # Enough for the means and covariances of one group with gaps to settle roughly.
 _SETTLING_ITERATIONS = 3
+
+
+def _shaken(labels: Indices, k: int, numbers: Matrix, rng: np.random.Generator) -> Indices:
+    """Other labels nearby: some at random, or two groups merged and one cut in two (as in Ueda et al. 2000)."""
+    labels = labels.copy()
+    if rng.integers(2):
+        moved = rng.random(len(labels)) < rng.uniform(0, _MOST_SHAKEN)
+        labels[moved] = rng.integers(k, size=np.count_nonzero(moved))
+        return labels
+    freed, kept = rng.choice(k, 2, replace=False)
+    labels[labels == freed] = kept
+    members = np.flatnonzero(labels == rng.choice(labels))
+    values = numbers[members, rng.integers(numbers.shape[1])]
+    labels[members[values > rng.choice(values)]] = freed
+    return labels
 
 
 class Search:
@@ -86,3 +106,19 @@ class Search:
                 kept = max(kept, kept * len(starts) // 24)
                 runs = advanced(runs, min(most, max_iter - 1), max(tol, _ROUGH_TOL))[:kept]
         return advanced(runs, max_iter, tol)[0]
+
+    def improved(self, run: Run, tries: int, max_iter: int, tol: float, rng: np.random.Generator) -> Run:
+        """The run, or a likelier one found by rounds of `tries` starts near the best so far."""
+        k = len(run.parameters.shares)
+        fruitless = 0
+        for _ in range(_MOST_SHAKES):
+            labels = self.observations.posterior(run.parameters).labels
+            starts = [_shaken(labels, k, self.observations.rows, rng) for _ in range(tries)]
+            rival = self.best(starts, k, max_iter, tol)
+            has_gained = rival.merit > (not run.collapsed, run.score + _ROUGH_TOL)
+            fruitless = 0 if has_gained else fruitless + 1
+            if has_gained:
+                run = rival
+            if fruitless == _FRUITLESS_SHAKES:
+                break
+        return run
