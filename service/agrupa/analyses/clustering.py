@@ -23,11 +23,11 @@ from agrupa.context import Notice, collect_warnings, hold, pass_on, warn, warn_u
 from agrupa.errors import OptionError, TableError
 from agrupa.evaluate.groups import Groups, labeller_of
 from agrupa.evaluate.outliers import warn_of_tiny_clusters
-from agrupa.evaluate.profiles import profiles, rows_at, typical_rows
+from agrupa.evaluate.profiles import TypicalRow, profiles, rows_at, typical_rows
 from agrupa.evaluate.quality import quality, wanted_figures
 from agrupa.evaluate.selection import DEFAULT_RANGE, MAX_SWEEP, checked_range, choose_k, sweep_entries
 from agrupa.evaluate.stability import stability
-from agrupa.methods.base import NOISE, Clustering, Method, OwnChoice
+from agrupa.methods.base import NOISE, Clustering, Method, OwnChoice, SoftPredictor
 from agrupa.methods.registry import METHODS
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
@@ -144,9 +144,20 @@ def _model(dataset: Dataset, method: Method[Any], clustering: Clustering) -> Mod
     return Model(version=VERSION, method=method.name, **fields)
 
 
+def _surest_rows(dataset: Dataset, groups: Groups, clustering: Clustering) -> list[TypicalRow]:
+    """Each cluster's likeliest member. Unlike a medoid, it needs no distance between every two rows."""
+    if dataset.whole is None or clustering.memberships is None:
+        return [TypicalRow()] * groups.k
+    is_member = clustering.labels == np.arange(groups.k)[:, None]
+    rows = rows_at(dataset.whole, np.where(is_member, clustering.memberships.T, 0).argmax(axis=1))
+    return [row if size else TypicalRow() for row, size in zip(rows, groups.sizes, strict=True)]
+
+
 def _profiles(dataset: Dataset, groups: Groups, clustering: Clustering, only_observed: bool) -> list[Profile]:
     if clustering.medoids is not None and dataset.whole is not None:
         return profiles(groups, rows_at(dataset.whole, clustering.medoids), only_observed)
+    if isinstance(clustering.predictor, SoftPredictor) and not dataset.metric.is_euclidean:
+        return profiles(groups, _surest_rows(dataset, groups, clustering), only_observed)
     return profiles(groups, typical_rows(groups), only_observed)
 
 

@@ -22,4 +22,4 @@ def column_steps(numbers: Matrix) -> Vector:
 
 def variance_floors(steps: Vector) -> Vector:
     """At this variance a Gaussian peaks at 1 / step, so it gives no recorded value a probability above 1."""
-    return np.maximum(np.square(steps) / (2 * math.pi), _LEAST_VARIANCE)
+    return np.asarray(np.maximum(np.square(steps) / (2 * math.pi), _LEAST_VARIANCE))

@@ -36,9 +36,9 @@ class Starts:
         layout = observations.layout
         numbers = observations.rows[:, layout.numbers]
         known = np.maximum(np.count_nonzero(~np.isnan(numbers), axis=0), 1)
-        self.centred = np.nan_to_num(numbers - np.nansum(numbers, axis=0) / known)
+        self.centred: Matrix = np.nan_to_num(numbers - np.nansum(numbers, axis=0) / known)
         spreads = self.centred.std(axis=0)
-        self.standardised = self.centred / np.where(spreads > 0, spreads, 1)
+        self.standardised: Matrix = self.centred / np.where(spreads > 0, spreads, 1)
         levels = np.rint(observations.rows[:, layout.categories] * layout.spacings) % MOST_INDICATORS
         counts = np.minimum(np.diff(layout.starts), MOST_INDICATORS)
         self.indicators = [levels[:, [place]] == np.arange(count) for place, count in enumerate(counts)]
