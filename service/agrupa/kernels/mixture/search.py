@@ -19,8 +19,8 @@ _START_PRIOR = 0.5
 # Each round goes on to this many iterations in all, and then keeps this many of its runs.
 _ROUNDS = ((12, 8), (40, 3))
 # Rounds of changes to the best run end after this many, or after this many in a row without a gain.
-_MOST_SHAKES = 6
-_FRUITLESS_SHAKES = 2
+_MOST_SHAKES = 16
+_FRUITLESS_SHAKES = 3
 # A change gives up to this share of the rows a random label.
 _MOST_SHAKEN = 0.5
 # Enough to rank runs.
