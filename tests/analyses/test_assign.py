@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 from benchmarks.generated import GROUPS
+from agrupa.schemas.model import Model
 from tests.support import ROOT
+
+# Models of each kind, fitted to a fifth of the iris rows, with what they gave for new rows when they were stored.
+VERSION_2 = json.loads((ROOT / "tests/reference/model_v2.json").read_text())
 
 
 @pytest.mark.parametrize(
@@ -55,6 +59,18 @@ def test_a_version_1_model_still_opens(service, stored):
     answer = service("assign", data=rows, columns=names, model=stored)
     assert answer["labels"] == [0, 1, 2]
     assert answer["distance"] == pytest.approx([0.396598514, 0.912246346, 0.417328795])
+
+
+def test_a_version_1_model_is_migrated_whole(stored):
+    assert Model.model_validate(stored).model_dump(exclude_unset=True) == stored | {"version": 2}
+
+
+@pytest.mark.parametrize("kind", VERSION_2)
+def test_a_version_2_model_still_gives_its_labels(service, kind):
+    case = VERSION_2[kind]
+    answer = service("assign", model=case["model"], data=case["data"])
+    assert answer["labels"] == case["labels"]
+    assert answer["distance"] == pytest.approx(case["distance"])
 
 
 @pytest.mark.parametrize(

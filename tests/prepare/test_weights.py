@@ -119,7 +119,7 @@ def test_anova_has_the_sums_of_repeated_rows_and_the_tests_of_their_effective_nu
     large = IRIS[:, 1] > 3
     answer = service("anova", data={"x": IRIS[:, 0], "large": large}, labels=SPECIES, weights=COUNTS)
     (variable,) = answer["variables"]
-    groups = [IRIS[SPECIES == kind, 0].repeat(COUNTS[SPECIES == kind]) for kind in range(3)]
+    groups = [IRIS[kind == SPECIES, 0].repeat(COUNTS[kind == SPECIES]) for kind in range(3)]
     total = COUNTS.sum()
     effective = total**2 / np.square(COUNTS).sum()
     f = stats.f_oneway(*groups).statistic * (effective - 3) / (total - 3)

@@ -1,71 +1,40 @@
 """/analyze: a clustering for which the service makes every choice, and says why."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-from agrupa.analyses.clustering import Fitted, check_metric, check_request, check_weights, cluster
+import numpy as np
+
+from agrupa.analyses.choices import AnalyzeRequest, Choice, Choices, MethodName, choose_method, prepared
+from agrupa.analyses.clustering import Fitted, check_request, check_weights, cluster
 from agrupa.analyses.given_distances import read_distances
 from agrupa.analyses.opening import read_dataset
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result
 from agrupa.analyses.summary import summary
-from agrupa.context import warn
-from agrupa.errors import OptionError, listed
+from agrupa.context import collect_warnings, pass_on, reserve
+from agrupa.errors import OptionError
 from agrupa.evaluate.anova import anova_tables
-from agrupa.evaluate.balancing import balanced
 from agrupa.evaluate.groups import Groups, all_numbers, telling_columns
 from agrupa.evaluate.selection import checked_range
+from agrupa.kernels.distances.neighbors import nearest_target
 from agrupa.kernels.hierarchy.tree import number_by_appearance
-from agrupa.kernels.jit import Matrix
-from agrupa.methods.base import Clustering, Method
-from agrupa.methods.hierarchical import Hierarchical, Linkage
-from agrupa.methods.kmeans import KMeans
-from agrupa.methods.kmedoids import KMedoids
+from agrupa.kernels.jit import Matrix, indices
+from agrupa.methods.base import NOISE, Clustering, Method
+from agrupa.methods.exemplars import Exemplars
+from agrupa.methods.hierarchical import Linkage
 from agrupa.methods.predictors import Prototypes
-from agrupa.methods.registry import METHODS
+from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset
-from agrupa.prepare.measures import find_measure
-from agrupa.prepare.pipeline import choose_metric, plan_for, prepare
-from agrupa.prepare.scaling import warn_of_spread
-from agrupa.prepare.screening import screened
+from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.anova import AnovaTables
 from agrupa.schemas.base import Answer, Array
-from agrupa.schemas.clustering import Auto, ClusterCount, ClusteringOptions, ClusteringResponse, Extra
-from agrupa.schemas.table import Scale
-
-if TYPE_CHECKING:
-    MethodName = str
-    MethodChoice = str
-else:
-    MethodName = Literal[*METHODS]
-    MethodChoice = Literal["auto", MethodName]
+from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse
 
 # Up to here, a pass over all pairs takes a second or two.
 SILHOUETTE_ROWS = 100_000
 _ALPHA = 0.05
-
-
-class AnalyzeRequest(ClusteringOptions):
-    method: MethodChoice = "auto"
-    """`auto` is k-means, with categories coded and weighted; or k-medoids, for a measure that k-means cannot use."""
-    linkage: Linkage | None = None
-    """Implies `method` hierarchical."""
-    k: ClusterCount | Auto = "auto"
-    """The number of clusters. `auto` chooses it, and gives 1 if the table has no groups."""
-    scale: Scale = "zscore"
-    missing: Literal["auto", "error", "drop", "mean"] = "auto"  # type: ignore[assignment]
-    """`auto` keeps rows with gaps: k-means labels them by the cells that they have."""
-    include: list[Literal[Extra, "report"]] = []
-    """`report` adds the page that `Accept: text/html` would return. `table`, with a CSV or Arrow response,
-    returns the table as it was sent with the result's columns added."""
-
-
-class Choice(Answer):
-    option: str
-    """The option that overrides this choice."""
-    value: str
-    reason: str
 
 
 class Analysis(Answer):
@@ -84,110 +53,6 @@ class AnalyzeResponse(Analysis, ClusteringResponse):
     pass
 
 
-class _Choices:
-    """What has been settled so far, and why."""
-
-    def __init__(self, asked: AnalyzeRequest) -> None:
-        self.asked = asked
-        self.made: list[Choice] = []
-
-    def note(self, option: str, value: str, reason: str) -> None:
-        """Record a choice that no option gives in that form."""
-        self.made.append(Choice(option=option, value=value, reason=reason))
-
-    def settle(self, option: str, value: Any, reason: str) -> None:
-        """Record an option's value, and the reason unless the caller gave that value."""
-        was_given = option in self.asked.model_fields_set and getattr(self.asked, option) == value
-        self.note(option, str(value), "As requested." if was_given else reason)
-
-
-def _choose_method(choices: _Choices, has_distances: bool) -> type[Method[Any]]:
-    asked = choices.asked
-    kind: type[Method[Any]]
-    if asked.linkage and asked.method not in ("auto", Hierarchical.name):
-        raise OptionError("`linkage` belongs to `method` hierarchical.", option="linkage")
-    if asked.linkage:
-        kind = Hierarchical
-        reason = "A linkage was given."
-    elif asked.method != "auto":
-        kind = METHODS[asked.method]
-        reason = "As requested."
-    elif not has_distances and (
-        asked.metric in ("auto", "cosine") or find_measure(asked.metric, asked.p or 2).is_euclidean
-    ):
-        kind = KMeans
-        reason = "It suits numbers and, with categories coded and weighted, mixed tables."
-    else:
-        kind = KMedoids
-        reason = "It works with any distances."
-    choices.settle("method", kind.name, reason)
-    return kind
-
-
-def _choose_features(choices: _Choices, dataset: Dataset) -> Dataset:
-    if choices.asked.k != 1:
-        dataset = screened(dataset, choices.asked)
-    reason = "Ids, dates and free text are not clustered."
-    if aside := [
-        column.name for column in dataset.columns if column.role == "describe" and column.has_values
-    ]:
-        reason += f" These only describe the clusters: {listed(aside)}."
-    choices.note("features", ", ".join(feature.name for feature in dataset.features), reason)
-    return dataset
-
-
-def _choose_missing(choices: _Choices, dataset: Dataset, kind: type[Method[Any]], metric: str) -> str:
-    """The plan's policy for gaps."""
-    if choices.asked.missing != "auto":
-        choices.settle("missing", choices.asked.missing, "")
-        return choices.asked.missing
-    names = listed(dataset.summary.names_with_gaps(dataset.features))
-    found = f"Cells are missing in {names}." if names else "No cell is missing."
-    if metric == "gower":
-        choices.settle("missing", "auto", f"{found} Gower's distance skips gaps pair by pair.")
-        return "skip"
-    if metric != "euclidean" or kind is not KMeans:
-        choices.settle("missing", "mean", f"{found} A gap takes the column's mean, or its commonest level.")
-        return "mean"
-    if names:
-        found += " A gap takes the value of the most similar row, and its row is labelled by the cells that it has."
-        warn("cells_filled", found)
-    choices.settle("missing", "auto", found)
-    return "nearest"
-
-
-def _prepared(
-    choices: _Choices, dataset: Dataset, kind: type[Method[Any]], own: ClusteringOptions
-) -> Dataset:
-    """`own` are the method's options."""
-    options = choices.asked
-    dataset = _choose_features(choices, dataset)
-    needs_coding = kind.needs_euclidean(own) and any(feature.is_categorical for feature in dataset.features)
-    balances = needs_coding and options.encode is None and options.metric == "auto"
-    if needs_coding:
-        options = options.model_copy(update={"encode": options.encode or "onehot"})
-        choices.settle("encode", options.encode, "Each level becomes a 0/1 column.")
-    metric = choose_metric(dataset.features, options, kind.needs_euclidean(own))
-    choices.settle(
-        "metric",
-        metric,
-        "It compares mixed columns." if metric == "gower" else "All coded columns are numbers.",
-    )
-    check_metric(kind, own, metric, options.p)
-    choices.settle("scale", options.scale, "Every numeric column then has the same say.")
-    missing = _choose_missing(choices, dataset, kind, metric)
-    plan = replace(plan_for(dataset.features, options, metric), missing=missing)
-    dataset = prepare(dataset, plan)
-    warn_of_spread(dataset, plan)
-    if balances:
-        _, high = checked_range(options)
-        ks = range(1, high + 1) if options.k == "auto" else range(options.k, options.k + 1)
-        dataset, balance = balanced(dataset, plan, ks, options.seed)
-        reason = "Of three balances, it gave the likeliest clusters. To weigh columns yourself, set `encode`."
-        choices.note("columns", f"a category counts {balance:g} times a number", reason)
-    return dataset
-
-
 def _by_known_cells(batch: Batch, clustering: Clustering) -> Clustering:
     """With the rows that had gaps labelled as /assign will label them."""
     prototypes = clustering.predictor
@@ -199,6 +64,29 @@ def _by_known_cells(batch: Batch, clustering: Clustering) -> Clustering:
     numbers = number_by_appearance(labels, prototypes.k)
     predictor = replace(prototypes, labels=numbers[prototypes.labels])
     return replace(clustering, labels=labels, predictor=predictor, sizes=None)
+
+
+def _without_noise(batch: Batch, clustering: Clustering) -> Clustering:
+    """With each row of noise in its nearest cluster, or with one cluster where there was only noise."""
+    if clustering.labels is None or clustering.labels.min() != NOISE:
+        return clustering
+    if not clustering.k:
+        only = None if batch.metric.is_precomputed else Exemplars(Prototypes(batch.points[:1], indices(1)))
+        return replace(clustering, k=1, labels=indices(len(batch)), predictor=only)
+    labels = clustering.labels.copy()
+    noise = np.flatnonzero(labels == NOISE)
+    members = np.flatnonzero(labels != NOISE)
+    predictor = clustering.predictor
+    with reserve(costs.copies(4, len(batch), batch.points.shape[1])):
+        if isinstance(predictor, Exemplars):
+            predictor = Exemplars(predictor.members)
+            labels[noise] = predictor.predict(batch.bare(noise)).labels
+        else:
+            nearest, _ = nearest_target(
+                batch.metric.space_between(batch.points[noise], batch.points[members])
+            )
+            labels[noise] = labels[members[nearest]]
+    return replace(clustering, labels=labels, predictor=predictor)
 
 
 def _anova(groups: Groups | None) -> AnovaTables | None:
@@ -213,31 +101,84 @@ def _anova(groups: Groups | None) -> AnovaTables | None:
     return anova_tables(groups, columns, numbers, numbers, _ALPHA) if columns else None
 
 
+def _own_options(asked: AnalyzeRequest, kind: type[Method[Any]]) -> ClusteringOptions:
+    """The method's request, from the options that the two share."""
+    shared = {}
+    for name in ("k", "k_range", "seed", "linkage"):
+        value = getattr(asked, name)
+        if name in kind.request.model_fields:
+            shared[name] = value
+        elif value not in (None, "auto"):
+            raise OptionError(
+                f"{kind.title} finds the number of clusters itself. Leave out `{name}`.", option=name
+            )
+    return kind.request(**shared)
+
+
+def _fitted(
+    choices: Choices, dataset: Dataset, kind: type[Method[Any]], own: ClusteringOptions, is_prepared: bool
+) -> Fitted:
+    if not is_prepared:
+        dataset = prepared(choices, dataset, kind, own)
+    method = kind(own, dataset.metric)
+    clustering, selection = cluster(dataset, method)
+    if (
+        selection
+        and selection.structure == "none"
+        and selection.k > checked_range(own)[0]
+        and not own.k_range
+    ):
+        # A criterion such as BIC also adds clusters that only describe one group's shape.
+        method = kind(own.model_copy(update={"k": 1}), dataset.metric)
+        clustering, _ = cluster(dataset, method)
+        selection = selection.updated(
+            k=1, reason="k = 1: the clusters are no more distinct than in reference data."
+        )
+    batch = dataset.in_memory(own.seed)
+    return Fitted.of(dataset, method, _without_noise(batch, _by_known_cells(batch, clustering)), selection)
+
+
+def _may_hide_groups(asked: AnalyzeRequest, fitted: Fitted) -> bool:
+    """Whether no groups were found after the default transform. A long tail can itself be a group."""
+    was_chosen = "transform" not in asked.model_fields_set and fitted.dataset.preprocessor.find(Transforming)
+    return bool(was_chosen and fitted.selection and fitted.selection.structure == "none")
+
+
 def analyze(request: Request[AnalyzeRequest]) -> Result:
     """Choose the method, the preparation and k, cluster, and describe the clusters."""
     asked = request.options
-    choices = _Choices(asked)
+    choices = Choices(asked)
     has_distances = request.has("distances")
-    kind = _choose_method(choices, has_distances)
-    handed_on = [name for name in ("k", "k_range", "seed", "linkage") if name in kind.request.model_fields]
-    own = kind.request(**{name: getattr(asked, name) for name in handed_on})
+    kind = choose_method(choices, has_distances)
+    own = _own_options(asked, kind)
     check_request(kind, own, has_distances)
     check_weights(kind, request)
-    dataset = (
-        read_distances(request) if has_distances else _prepared(choices, read_dataset(request), kind, own)
-    )
-    method = kind(own, dataset.metric)
-    clustering, selection = cluster(dataset, method)
-    fitted = Fitted.of(dataset, method, _by_known_cells(dataset.in_memory(asked.seed), clustering), selection)
+    dataset = read_distances(request) if has_distances else read_dataset(request)
+    with collect_warnings() as warnings:
+        fitted = _fitted(choices, dataset, kind, own, has_distances)
+    if _may_hide_groups(asked, fitted):
+        plain = Choices(asked.model_copy(update={"transform": "none"}))
+        choose_method(plain, has_distances)
+        with collect_warnings() as plain_warnings:
+            untransformed = _fitted(plain, dataset, kind, own, has_distances)
+        if untransformed.selection and untransformed.selection.structure != "none":
+            plain.note("transform", "none", "Groups show only while the skewed columns keep their own scale.")
+            choices = plain
+            fitted = untransformed
+            warnings = plain_warnings
+    pass_on(warnings)
+    dataset = fitted.dataset
+    clustering = fitted.clustering
+    selection = fitted.selection
     choices.settle("k", clustering.k, selection.reason if selection else "The method found it.")
 
     options = asked.model_copy(update={"include": [*asked.include, "stability", "profiles"]})
     if options.quality is None and dataset.count <= SILHOUETTE_ROWS:
         options.quality = [] if clustering.k == 1 else ["silhouette"]
-    shared = fitted.answer(options, only_observed=True).updated(selection=selection)
+    shared = fitted.answer(options, only_observed=True).updated(selection=selection).without("noise")
     analysis = Analysis(
         method=kind.name,
-        summary=summary(shared),
+        summary=summary(shared, was_requested=isinstance(asked.k, int)),
         choices=choices.made,
         anova=_anova(fitted.groups),
         linkage=getattr(clustering.figures, "linkage", None),

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from agrupa.analyses.analyze import AnalyzeRequest, AnalyzeResponse, analyze
+from agrupa.analyses.analyze import AnalyzeResponse, analyze
 from agrupa.analyses.anova import anova
 from agrupa.analyses.assign import assign
+from agrupa.analyses.choices import AnalyzeRequest
 from agrupa.analyses.clustering import cluster_with
 from agrupa.analyses.columns import columns
 from agrupa.analyses.distances import distances

@@ -240,16 +240,16 @@ class Fitted:
             high = max(DEFAULT_RANGE[1], (self.clustering.k or 0) + _KS_PAST_THE_CHOSEN)
             return sweep_entries(whole, self.method, min(high, MAX_SWEEP))
 
-        batch = self.groups.in_memory()[0] if self.groups else whole
         clustering = self.clustering
+        takes_k = clustering.tree is not None or self.method.requested_k(self.method.options) is not None
         return Subject(
-            batch,
+            whole,
             self.groups,
             clustering.tree,
             clustering.cut_height,
             answer.silhouette,
             answer.profiles,
-            sweep,
+            sweep if takes_k else None,
         )
 
     def result(self, request: Request[ClusteringOptions], answer: ClusteringResponse) -> Result:

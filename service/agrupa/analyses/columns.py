@@ -54,7 +54,7 @@ def columns(request: Request[ColumnsRequest]) -> Result:
     shown = table.rows.number(np.arange(min(len(table), _SHOWN_ROWS)))
     previews = [
         ColumnPreview(**vars(reading), first_cells=_first_cells(cells, shown))
-        for reading, cells in zip(column_readings(table.columns), raw.columns, strict=True)
+        for reading, cells in zip(column_readings(table.columns, {}), raw.columns, strict=True)
     ]
     answer = ColumnsResponse(
         n=len(table),

@@ -23,16 +23,17 @@ def _under_resampling(stability: Stability) -> str | None:
     return None
 
 
-def summary(answer: ClusteringResponse) -> str:
+def summary(answer: ClusteringResponse, was_requested: bool) -> str:
     """A few sentences on how many clusters there are, and how real."""
-    if answer.selection and answer.k == 1:
+    if not was_requested and answer.k == 1:
         return f"No clusters: these {answer.n:,} rows form one group. Any split of them would be arbitrary."
     clusters = "1 cluster" if answer.k == 1 else f"{answer.k} clusters"
     if answer.selection:
         sentences = [f"The {answer.n:,} rows fall into {clusters}.", _CLARITY[answer.selection.structure]]
     else:
+        source = "as requested" if was_requested else "where the method found them"
         sentences = [
-            f"The {answer.n:,} rows were split into {clusters}, as requested.",
+            f"The {answer.n:,} rows were split into {clusters}, {source}.",
             "Whether they are real was not tested.",
         ]
     if answer.stability and (sentence := _under_resampling(answer.stability)):

@@ -8,8 +8,8 @@ from agrupa.errors import OptionError
 from agrupa.kernels.jit import Matrix
 from agrupa.prepare import costs
 from agrupa.prepare.components import Components
-from agrupa.prepare.transforms import Transforming
 from agrupa.prepare.dataset import Dataset
+from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.table import ColumnReading, ReadingOptions, TableAnswer
 from agrupa.tables.table import Column
 from agrupa.tables.vectors import as_callers_see

@@ -1,5 +1,7 @@
 """How much categories should count beside numbers, when a mixed table is clustered by its means."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from agrupa.context import collect_warnings, hold, scope
@@ -49,6 +51,10 @@ def balanced(dataset: Dataset, plan: Plan, ks: range, seed: int) -> tuple[Datase
     """The prepared dataset under the balance whose k-means clusters are likeliest, and that balance."""
     with scope():
         sample = dataset.sample(latent_classes.MOST_ROWS, np.random.default_rng(seed))
+        # The balance is between columns, so it is found before any components mix them.
+        by_column = replace(plan, components=None)
+        if plan.components:
+            sample = _weighted(InMemory(sample), by_column, {}).in_memory(seed)
         widths = dataset.preprocessor.step(Coding).widths
         variances = [part.sum() for part in np.split(sample.coded.var(axis=0), np.cumsum(widths)[:-1])]
         by_feature = list(zip(dataset.features, variances, strict=True))
@@ -63,6 +69,6 @@ def balanced(dataset: Dataset, plan: Plan, ks: range, seed: int) -> tuple[Datase
         }
         balance = 1.0
         if numeric:
-            evened = _weighted(InMemory(sample), plan, factors)
+            evened = _weighted(InMemory(sample), by_column, factors)
             balance = _likeliest_balance(evened.in_memory(seed), ks, seed)
     return _weighted(dataset, plan, {name: factor * balance for name, factor in factors.items()}), balance

@@ -13,4 +13,4 @@ def in_proportion(weights: Vector, size: int, rng: np.random.Generator) -> Indic
     ends = np.cumsum(weights)
     marks = (np.arange(size) + rng.random()) * (ends[-1] / size)
     last_with_weight = np.searchsorted(ends, ends[-1])
-    return np.searchsorted(ends, marks, side="right").clip(max=last_with_weight)
+    return np.asarray(np.searchsorted(ends, marks, side="right").clip(max=last_with_weight))

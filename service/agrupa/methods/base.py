@@ -9,6 +9,7 @@ import numpy as np
 
 from agrupa.context import Cost, collect_warnings, reserve, scope
 from agrupa.errors import OptionError
+from agrupa.kernels.density.hdbscan import NOISE as NOISE
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices, Matrix
@@ -21,7 +22,6 @@ from agrupa.prepare.metric import Metric
 from agrupa.schemas.base import Answer
 from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse
 
-NOISE = -1
 # Why a small table is being clustered: for the sweep over k, as a resample, or as reference data with no groups.
 Trial = Literal["sweep", "resample", "reference"]
 Own = TypeVar("Own", bound=ClusteringOptions)

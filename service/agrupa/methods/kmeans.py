@@ -1,6 +1,5 @@
 """k-means: Lloyd's iterations from a given start, from restarts, or from a search for the lowest WCSS."""
 
-from agrupa.prepare.coding import Coding
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -27,6 +26,7 @@ from agrupa.methods.predictors import Prototypes
 from agrupa.parallel import parallel_map
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
+from agrupa.prepare.coding import Coding
 from agrupa.prepare.dataset import Dataset, InMemory
 from agrupa.prepare.measures import Measure
 from agrupa.prepare.pipeline import points_from_original_units

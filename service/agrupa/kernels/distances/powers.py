@@ -49,7 +49,8 @@ def _whole_power(base: Lanes, exponent: int) -> Lanes:
 
 
 @inline
-def _log2(x: Lanes) -> Lanes:
+def log2(x: Lanes) -> Lanes:
+    """For positive, normal numbers."""
     whole = binary_exponent(x * splat(_ROOT_OF_TWO))
     near_one = times_two_to(x, splat(0.0) - whole)
     s = (near_one - splat(1.0)) / (near_one + splat(1.0))
@@ -57,7 +58,8 @@ def _log2(x: Lanes) -> Lanes:
 
 
 @inline
-def _exp2(x: Lanes) -> Lanes:
+def exp2(x: Lanes) -> Lanes:
+    """For an x whose power of 2 is a normal number."""
     whole = rounded(x)
     return times_two_to(polynomial(x - whole, _EXP2_SERIES), whole)
 
@@ -67,5 +69,5 @@ def power(base: Lanes, exponent: float) -> Lanes:
     """base^exponent for a positive exponent and a result below 1e300. A NEGLIGIBLE base may give 0."""
     if exponent == int(exponent):
         return _whole_power(base, int(exponent))
-    logarithm = larger(_log2(base) * splat(exponent), splat(_LOWEST_LOG2))
-    return if_less(splat(NEGLIGIBLE), base, _exp2(logarithm), splat(0.0))
+    logarithm = larger(log2(base) * splat(exponent), splat(_LOWEST_LOG2))
+    return if_less(splat(NEGLIGIBLE), base, exp2(logarithm), splat(0.0))

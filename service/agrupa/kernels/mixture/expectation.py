@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from agrupa.kernels.distances.powers import _exp2, _log2
+from agrupa.kernels.distances.powers import exp2, log2
 from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.mixture.gaps import add_uncertainty, complete, find_gaps
 from agrupa.kernels.mixture.model import Layout, Parameters, Sums
@@ -185,14 +185,14 @@ def _to_probabilities(terms: Matrix, weights: Vector, length: int) -> float:
         for at in range(start, terms.size, TILE):
             exponent = (load(terms, at) - top) * splat(1 / _LOG_TWO)
             lowest = splat(_LOWEST_LOG2)
-            odds = if_less(lowest, exponent, _exp2(larger(exponent, lowest)), splat(0.0))
+            odds = if_less(lowest, exponent, exp2(larger(exponent, lowest)), splat(0.0))
             store(terms, at, odds)
             density = density + odds
         weight = load(weights, start)
         factor = weight / density
         for at in range(start, terms.size, TILE):
             store(terms, at, load(terms, at) * factor)
-        own = multiply_add(_log2(density), splat(_LOG_TWO), top)
+        own = multiply_add(log2(density), splat(_LOG_TWO), top)
         log_likelihood = multiply_add(own, weight, log_likelihood)
     return total(log_likelihood)
 

@@ -17,7 +17,7 @@ def column_steps(numbers: Matrix) -> Vector:
     # Sorting puts NaN last.
     gaps = np.sort(np.where(is_gap, gaps, np.nan), axis=0)
     middle = np.maximum(is_gap.sum(axis=0) - 1, 0) // 2
-    return np.nan_to_num(gaps[middle, np.arange(numbers.shape[1])])
+    return np.asarray(np.nan_to_num(gaps[middle, np.arange(numbers.shape[1])]))
 
 
 def variance_floors(steps: Vector) -> Vector:

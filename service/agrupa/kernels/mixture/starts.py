@@ -12,7 +12,8 @@ from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.linear_algebra import RANK_TOLERANCE
 from agrupa.kernels.mixture.em import Observations
-from agrupa.kernels.partition.lloyd import lloyd
+from agrupa.kernels.partition.iterations import lloyd
+from agrupa.kernels.partition.lloyd import start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres
 from agrupa.kernels.partition.seeds import greedy_centres, squares_space
 from agrupa.kernels.partition.sweep import careful_labelings
@@ -83,7 +84,7 @@ class Starts:
                 self._trees[view] = build_tree(make_space(EUCLIDEAN, rows), "ward")
             return self._trees[view].cut(k)
         if turn % 3 == 2:
-            return lloyd(rows, greedy_centres(rows, k, rng), _LLOYD_ITERATIONS).labels
+            return np.asarray(lloyd(start_run(rows, greedy_centres(rows, k, rng)), _LLOYD_ITERATIONS).labels)
         if turn % 3 == 1 and view == _RAW:
             return rng.permutation(len(rows)) % k
         return nearest_centres(rows, rows[rng.choice(len(rows), k, replace=False)])[0]
