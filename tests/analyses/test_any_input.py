@@ -12,7 +12,7 @@ from agrupa.schemas.table import Plot
 from tests.support import ARROW, response_model
 
 ROUNDS = 150
-LEAST_SHARE_ANSWERED = {"hierarchical": 0.7, "anova": 0.5, "validate": 0.8}
+LEAST_SHARE_ANSWERED = {"analyze": 0.8, "hierarchical": 0.7, "anova": 0.5, "validate": 0.8}
 CELLS = [
     [0, 1],
     [0.0],

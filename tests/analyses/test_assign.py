@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.generated import GROUPS
 from agrupa.schemas.model import Model
+from benchmarks.generated import GROUPS
 from tests.support import ROOT
 
 # Models of each kind, fitted to a fifth of the iris rows, with what they gave for new rows when they were stored.

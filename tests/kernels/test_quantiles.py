@@ -12,7 +12,7 @@ SHARES = [0, 0.25, 0.5, 0.9, 1]
 
 def scan_in_parts(rows, labels):
     parts = list(zip(np.array_split(rows, 3), np.array_split(labels, 3), strict=True))
-    return lambda brackets: reduce(add_histograms, [histograms(*part, brackets) for part in parts])
+    return lambda brackets: reduce(add_histograms, [histograms(*part, None, brackets) for part in parts])
 
 
 def expected(rows):

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
-
 from agrupa.analyses.clustering import check_metric, gap_policy
 from agrupa.context import warn
 from agrupa.errors import OptionError, listed
@@ -47,7 +45,7 @@ class AnalyzeRequest(ClusteringOptions):
     scale: Scale = "zscore"
     missing: Literal["auto", "error", "drop", "mean"] = "auto"  # type: ignore[assignment]
     """`auto` keeps rows with gaps: k-means labels them by the cells that they have."""
-    include: list[Literal[Extra, "report"]] = Field(default=[])
+    include: list[Literal[Extra, "report"]] = []
     """`report` adds the page that `Accept: text/html` would return. `table`, with a CSV or Arrow response,
     returns the table as it was sent with the result's columns added."""
 

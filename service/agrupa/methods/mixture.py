@@ -215,6 +215,8 @@ class Mixture(Method[MixtureRequest]):
         """`sums` are those of a pass with the run's final parameters."""
         run.score = float(sums.log_likelihood[0] / sums.sizes.sum())
         final = self._reading.scoring.criterion(run)
+        if not np.isfinite(final.bic):
+            raise fitting.overflow()
         if not criteria:
             criteria = [final]
         elif dataset.whole is not None and dataset.count <= fitting.COMPARED_ROWS:

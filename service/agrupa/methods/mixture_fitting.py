@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agrupa.errors import TableError
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.mixture.em import Observations, Run, row_work
 from agrupa.kernels.mixture.model import COVARIANCES, DIAGONAL, FULL, SPHERICAL, TIED
@@ -86,6 +87,15 @@ class Scoring:
 def weighing_of(count: int, weights: Vector | None = None) -> Weighing:
     """With no weights, each row has 1."""
     return Weighing(count, count, count) if weights is None else Weighing.of(weights)
+
+
+def overflow() -> TableError:
+    """The refusal of a fit whose likelihood is not a number."""
+    return TableError(
+        "Some column's values span too many powers of ten for this model. Set `transform` to rank, or `covariance` "
+        "to diagonal.",
+        option="covariance",
+    )
 
 
 def rank(criterion: Criterion) -> tuple[bool, float]:
@@ -184,8 +194,13 @@ class Fitter:
                 with stage("models", place / len(ks)):
                     run = self.on_sample(k, kind, starts)
                     criterion = scoring.criterion(self._adapted(run, self.compared))
+                if not np.isfinite(criterion.bic):
+                    # A collapse onto values that are almost equal can overflow.
+                    continue
                 tried.append((criterion, run))
                 best[kind] = min(best.get(kind, criterion), criterion, key=rank)
+        if not tried:
+            raise overflow()
         return tried
 
     def on_all(self, run: Run, with_rival: bool) -> Run:

@@ -25,7 +25,7 @@ def with_weights(table: Table, weights: Vector, column: str | None = None) -> Ta
             column=column,
             option="weights" if column is None else "weight_column",
         )
-    return replace(table, rows=replace(table.rows, weights=np.ascontiguousarray(weights)))
+    return replace(table, rows=replace(table.rows, weights=np.require(weights, float, ["C", "A", "W"])))
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,11 @@ def holds_dates(cells: Cells) -> bool:
         return False
     if not pa.types.is_string(cells.type):
         return bool(pa.types.is_temporal(cells.type))
-    sample = _missing_to_null(cells.drop_null()[:_SAMPLE_CELLS]).drop_null()
+    sample = cells.drop_null()[:_SAMPLE_CELLS]
+    # Every date has a digit, and compiling the whole pattern takes milliseconds for each column.
+    if not true_count(pc.match_substring_regex(sample, r"\d")):
+        return False
+    sample = _missing_to_null(sample).drop_null()
     return 2 * true_count(pc.match_substring_regex(sample, _DATE)) > len(sample)
 
 
