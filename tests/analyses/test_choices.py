@@ -58,7 +58,10 @@ def test_places_are_not_cut_along_the_date_line(service, rng):
     places = np.array([[-18, 180], [35, 139]])[labels] + rng.normal(size=(200, 2))
     places[:, 1] = (places[:, 1] + 180) % 360 - 180
     for endpoint, options in (("analyze", {}), ("density", {"eps": 300})):
-        assert service(endpoint, data=places, metric="haversine", **options)["labels"] == labels.tolist()
+        answer = service(endpoint, data=places, metric="haversine", include=["profiles"], **options)
+        assert answer["labels"] == labels.tolist()
+        longitudes = [abs(profile["numeric"][1]["mean"]) for profile in answer["profiles"]]
+        assert longitudes == pytest.approx([180, 139], abs=0.4)
 
 
 def test_embeddings_in_a_list_column(service, rng):

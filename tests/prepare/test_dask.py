@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -41,6 +42,13 @@ def on_dask(cluster, root, tmp_path_factory):
 
 def task_count(cluster):
     return cluster.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+
+
+def test_a_mixture_iterates_on_the_workers(on_dask):
+    request = {"source": "noise/*.parquet", "k": 1, "covariance": "diagonal", "quality": []}
+    rows = np.vstack([blobs(60_000, 8, 1, 0, part)[0] for part in range(8)])
+    expected = -len(rows) / 2 * (1 + np.log(2 * np.pi * rows.var(axis=0))).sum()
+    assert on_dask.post("/mixture", json=request).json()["log_likelihood"] == pytest.approx(expected, 1e-9)
 
 
 def test_results_equal_those_in_memory(on_dask, in_memory, assert_alike):

@@ -117,6 +117,27 @@ def _numeric(groups: Groups, cells: Callable[[Batch], Table]) -> list[list[Numer
     ]
 
 
+def _around_the_date_line(groups: Groups, numeric: list[list[NumericProfile]]) -> None:
+    """Mend the longitude's profiles. Where it spans over half the globe, only its mean direction makes sense."""
+
+    def degrees_and_direction(batch: Batch) -> Matrix:
+        hold(costs.copies(6, len(batch), 1))
+        degrees = batch.table.numbers[:, 1]
+        return np.column_stack([degrees, np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+
+    moments = with_whole(groups.moments_of(degrees_and_direction))
+    is_wide = moments.high[:, 0] - moments.low[:, 0] > 180
+    if not is_wide[-1]:
+        return
+    directions = np.degrees(np.arctan2(moments.mean[:, 2], moments.mean[:, 1])).tolist()
+    place = [profile.name for profile in numeric[0]].index(groups.dataset.features[1].name)
+    warn_undefined("A longitude's median or effect", "the places span more than half the globe")
+    for cluster, own in enumerate(numeric):
+        own[place] = own[place].updated(overall_mean=directions[-1], overall_median=None, effect=None)
+        if is_wide[cluster]:
+            own[place] = own[place].updated(mean=directions[cluster], median=None)
+
+
 def _count_levels(column: Column, labels: Indices, weights: Vector | None, k: int) -> Matrix:
     """clusters × levels."""
     known = ~np.isnan(column.values)
@@ -214,6 +235,8 @@ def profiles(groups: Groups, typical: list[TypicalRow], only_observed: bool = Fa
         return batch.observed if only_observed else batch.table
 
     numeric = _numeric(groups, cells)
+    if groups.dataset.metric.name == "haversine" and groups.dataset.features[1].part_of is None:
+        _around_the_date_line(groups, numeric)
     categorical = _categorical(groups, cells)
     totals = groups.sizes if groups.weighted_sizes is None else groups.weighted_sizes
     described = []

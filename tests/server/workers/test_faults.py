@@ -114,9 +114,17 @@ def test_a_deadline_gives_504_and_frees_the_cpu(tight):
     assert cores_in_use(tight) < 0.2
 
 
-def test_a_disconnect_ends_its_job_without_costing_a_worker(tight):
+@pytest.mark.parametrize(
+    "path",
+    [
+        ENDLESS[0],
+        ENDLESS[0].replace("distances?neighbors=1", "density?quality=[]"),
+        "/mixture?k=5&covariance=full&n_init=1&tol=0&max_iter=100000",
+    ],
+)
+def test_a_disconnect_ends_its_job_without_costing_a_worker(tight, path):
     restarts = tight.metric("worker_restarts_total")
-    with running(tight, *ENDLESS):
+    with running(tight, path, ENDLESS[1]):
         assert cores_in_use(tight) > 0.5
     wait_until(lambda: tight.metric("jobs_running") == 0, 1)
     assert cores_in_use(tight) < 0.2
@@ -269,6 +277,17 @@ HUNGRY = {
         {"Content-Type": "text/csv"},
     ),
     "Ward": lambda: ("/hierarchical?k=3", arrow_bytes(RNG.random((300_000, 3))), {}),
+    "HDBSCAN": lambda: ("/density?min_samples=30", arrow_bytes(RNG.random((100_000, 2))), {}),
+    "mixture": lambda: (
+        "/mixture?k=8&covariance=full&max_iter=3&include=probabilities",
+        arrow_bytes(RNG.random((150_000, 6))),
+        {},
+    ),
+    "weights, ranks and components": lambda: (
+        "/kmeans?k=3&max_iter=2&weight_column=x0&transform=rank&components=5",
+        arrow_bytes(RNG.random((200_000, 12))),
+        {},
+    ),
     "square Arrow matrix": lambda: ("/distances", arrow_bytes(RNG.random((3_000, 3))), {"Accept": ARROW}),
     "one-hot": lambda: (
         "/kmeans?k=2&encode=onehot&max_iter=2",
