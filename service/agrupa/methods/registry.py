@@ -12,4 +12,4 @@ _REGISTERED: list[type[Method[Any]]] = [
     mixture.Mixture,
     density.Density,
 ]
-METHODS = {method.name: method for method in _REGISTERED if method}
+METHODS = {method.name: method for method in _REGISTERED}
