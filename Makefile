@@ -6,10 +6,10 @@ BIN := .venv/bin
 run: .venv/.runtime
 	$(BIN)/agrupa serve $(ARGS)
 
-# The server's tests watch its CPU use and its deadlines, so they get the machine to themselves.
+# The workers' tests watch CPU use and deadlines, so they get the machine to themselves.
 test: .venv/.dev
-	$(BIN)/pytest -q --ignore=tests/server --numprocesses=2 --dist=loadfile $(ARGS)
-	$(BIN)/pytest -q tests/server $(ARGS)
+	$(BIN)/pytest -q --ignore=tests/server/workers --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest -q tests/server/workers $(ARGS)
 
 # Needs Chromium and curl on the PATH.
 test-browser: .venv/.dev

@@ -21,6 +21,11 @@ def test_long_tails_are_transformed_by_default(service):
     assert service("assign", data=np.exp(rows / 2), model=answer["model"])["labels"] == answer["labels"]
 
 
+def test_unscaled_columns_keep_their_units(service, rng):
+    rows = rng.lognormal(0, 1.5, (200, 2))
+    assert service("analyze", data=rows, k=2, scale="none", include=["scaled"])["scaled"] == rows.tolist()
+
+
 def test_the_default_transform_does_not_hide_a_group_in_the_tail(service):
     rows, labels = load_breast_cancer(return_X_y=True)
     assert adjusted_rand_score(labels, service("analyze", data=rows)["labels"]) > 0.6

@@ -40,8 +40,8 @@ class AnalyzeRequest(ClusteringOptions):
     k: ClusterCount | Auto = "auto"
     """The number of clusters. `auto` chooses it, and gives 1 if the table has no groups."""
     transform: Transform = "auto"
-    """`auto` gives a power transform to each column that is skewed enough. Left at that, it is undone if groups
-    show only without it."""
+    """`auto` gives a power transform to each column that is skewed enough. Left at that, it does not apply with
+    `scale` none, and is undone if groups show only without it."""
     scale: Scale = "zscore"
     missing: Literal["auto", "error", "drop", "mean"] = "auto"  # type: ignore[assignment]
     """`auto` keeps rows with gaps: k-means labels them by the cells that they have."""
@@ -164,6 +164,9 @@ def prepared(choices: Choices, dataset: Dataset, kind: type[Method[Any]], own: C
     check_metric(kind, own, metric, options.p)
     missing = _choose_missing(choices, dataset, kind, metric)
     plan = replace(plan_for(dataset.features, options, metric), missing=missing)
+    if options.scale == "none" and "transform" not in options.model_fields_set:
+        # The caller wants the columns' own units, and a power transform has none.
+        plan = replace(plan, transform="none")
     dataset = prepare(dataset, plan)
     warn_of_spread(dataset, plan)
     _note_preparation(choices, dataset, plan)
