@@ -6,11 +6,11 @@ its helper threads.
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from agrupa.errors import SEND_LESS
 from agrupa.settings import Settings
@@ -106,26 +106,34 @@ class Scope:
             self._context.release(sum(self._held))
             self._held.clear()
 
-    @contextmanager
-    def collecting(self) -> Iterator[None]:
+    def collecting(self) -> AbstractContextManager[object]:
         """Whatever is held inside belongs to this scope, and stays held afterwards."""
-        with assigned(_scope, self):
-            yield
+        return assigned(_scope, self)
 
 
 _context: ContextVar[Context | None] = ContextVar("context", default=None)
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
-_warnings: ContextVar[list[Notice] | None] = ContextVar("warnings", default=None)
+_warnings: ContextVar[list[Notice]] = ContextVar("warnings")
 
 
-@contextmanager
-def assigned(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+class _Assignment(Generic[Value]):
+    """A class, since `contextmanager` takes three times as long, and even a small request makes dozens."""
+
+    def __init__(self, variable: ContextVar[Value], value: Value) -> None:
+        self._variable = variable
+        self._value = value
+
+    def __enter__(self) -> Value:
+        self._token = self._variable.set(self._value)
+        return self._value
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
+
+
+def assigned(variable: ContextVar[Value], value: Value) -> AbstractContextManager[Value]:
     """Give a context variable a value for a block."""
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+    return _Assignment(variable, value)
 
 
 @cache
@@ -175,7 +183,7 @@ def reserve(cost: Cost) -> Iterator[None]:
 
 def warn(code: str, message: str) -> None:
     """Add a warning to the response that is being built, if there is one."""
-    collected = _warnings.get()
+    collected = _warnings.get(None)
     notice = Notice(code, message)
     if collected is not None and notice not in collected:
         collected.append(notice)
@@ -186,12 +194,9 @@ def warn_undefined(figure: str, reason: str) -> None:
     warn("undefined_value", f"{figure} is null: {reason}.")
 
 
-@contextmanager
-def collect_warnings() -> Iterator[list[Notice]]:
+def collect_warnings() -> AbstractContextManager[list[Notice]]:
     """Collect the warnings given inside, and keep them from any outer collector."""
-    collected: list[Notice] = []
-    with assigned(_warnings, collected):
-        yield collected
+    return assigned(_warnings, [])
 
 
 def pass_on(notices: list[Notice]) -> None:

@@ -107,6 +107,9 @@ def cluster(dataset: Dataset, method: Method[Any]) -> tuple[Clustering, Selectio
     k = method.requested_k(method.options)
     seed = method.options.seed
 
+    if k != "auto" and dataset.whole is not None:
+        return method.run(dataset.whole, k), None
+
     @cache
     def fit_in_memory(k: int | None) -> tuple[Clustering, list[Notice]]:
         # Only the fit that is kept gives its warnings.

@@ -22,9 +22,11 @@ _NAMED_ROWS = 12
 
 def tiny_clusters(sizes: Indices) -> Indices:
     """The clusters of a few rows, where others are far larger."""
-    count = sizes.sum()
+    counts = sizes.tolist()
+    count = sum(counts)
     few = max(min(_TINY_SHARE * count, _TINY_ROWS), _TINY_SHARE_OF_MANY * count, 1)
-    return np.flatnonzero((sizes > 0) & (sizes <= few) & (_OUTNUMBERED * sizes <= sizes.max()))
+    most = min(few, max(counts) / _OUTNUMBERED)
+    return np.array([cluster for cluster, size in enumerate(counts) if 0 < size <= most], np.int64)
 
 
 def outlying_rows(labels: Indices) -> Indices:

@@ -121,4 +121,4 @@ def inline(function: Function) -> Function:
 
 def indices(count: int, value: int = 0) -> Indices:
     """A new array (count,) of whole numbers, each set to `value`."""
-    return np.full(count, value, np.int64)
+    return np.full(count, value, np.int64) if value else np.zeros(count, np.int64)

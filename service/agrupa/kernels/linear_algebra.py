@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
+from agrupa.kernels.distances.space import panels_of
+from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, kernel
+from agrupa.kernels.simd import LANES, load, multiply_add, scratch, splat, store
 from agrupa.kernels.statistics.moments import Moments
 from agrupa.parallel import parallel_map, spans
 
@@ -69,12 +71,26 @@ def within_root(rows: Matrix, labels: Indices, moments: Moments, weights: Vector
 
 
 @kernel
-def _add_product(rows: Matrix, transform: Matrix, out: Matrix) -> None:
-    for row in range(len(rows)):
-        for column in range(rows.shape[1]):
-            value = rows[row, column]
-            for j in range(transform.shape[1]):
-                out[row, j] += value * transform[column, j]
+def _multiply(rows: Matrix, panels: Cube, out: Matrix) -> None:
+    """Four rows at a time by each panel of the transform's columns, so that the sums stay in registers."""
+    count, width = rows.shape
+    cells = scratch(LANES)
+    for top in range(0, count, 4):
+        # A short last group repeats its last row.
+        four = (top, min(top + 1, count - 1), min(top + 2, count - 1), min(top + 3, count - 1))
+        for panel in range(len(panels)):
+            a = b = c = d = splat(0.0)
+            for column in range(width):
+                factors = load(panels, (panel * width + column) * LANES)
+                a = multiply_add(splat(rows[four[0], column]), factors, a)
+                b = multiply_add(splat(rows[four[1], column]), factors, b)
+                c = multiply_add(splat(rows[four[2], column]), factors, c)
+                d = multiply_add(splat(rows[four[3], column]), factors, d)
+            left = panel * LANES
+            for place, sums in enumerate((a, b, c, d)):
+                store(cells, 0, sums)
+                for lane in range(min(LANES, out.shape[1] - left)):
+                    out[four[place], left + lane] = cells[lane]
 
 
 def product(rows: Matrix, transform: Matrix) -> Matrix:
@@ -82,11 +98,12 @@ def product(rows: Matrix, transform: Matrix) -> Matrix:
 
     Not by BLAS, which rounds equal rows differently by their place in the matrix.
     """
-    out = np.zeros((len(rows), transform.shape[1]))
+    out = np.empty((len(rows), transform.shape[1]))
+    panels = panels_of(np.ascontiguousarray(transform.T))
 
     def multiply_block(span: tuple[int, int]) -> None:
         block = slice(*span)
-        _add_product(rows[block], transform, out[block])
+        _multiply(rows[block], panels, out[block])
 
     block_rows = max(_PRODUCT_TASK_LEAST_ROWS, _PRODUCT_TASK_TERMS // transform.size)
     work = len(rows) * transform.size * _PRODUCT_TERM_WORK

@@ -16,7 +16,7 @@ from agrupa.kernels.partition.iterations import lloyd
 from agrupa.kernels.partition.lloyd import Run, start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres, row_work
 from agrupa.kernels.partition.product_filter import pays
-from agrupa.kernels.partition.search import SMALL_TABLE, quick_centres
+from agrupa.kernels.partition.search import SAMPLE_PER_CLUSTER, SMALL_TABLE, quick_centres
 from agrupa.kernels.partition.sweep import careful_labelings, quick_labelings
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.methods.base import Clustering, Method, Trial, check_distinct, check_weighted_rows
@@ -39,8 +39,6 @@ _SEEDED = ("k-means++", "random", "spread")
 _DEFAULT_RESTARTS = 10
 # With weights, each search sees them rounded in another way. On a small table that can change the optimum.
 _WEIGHTED_SEARCHES = 4
-# The search's own rule for a sample that shows every cluster.
-_SAMPLE_ROWS_PER_CLUSTER = 200
 
 
 class KMeansRequest(DestinationOptions, ClusteringOptions):
@@ -51,7 +49,8 @@ class KMeansRequest(DestinationOptions, ClusteringOptions):
     init_rows: list[RowNumber] | None = Field(default=None, min_length=1)
     """Input rows to start from."""
     n_init: int | None = Field(default=None, ge=1, le=10_000)
-    """Restarts: 10 by default for k-means++, random and spread, else 1."""
+    """Restarts: 10 by default for k-means++, random and spread; 4 for the search on a small table with
+    weights; else 1."""
     min_seed_distance: float | None = Field(default=None, ge=0)
     """For `spread`, in scaled units. Left out, each seed is the row farthest from those before."""
     max_iter: int = Field(default=300, ge=1, le=1_000_000)
@@ -248,7 +247,7 @@ class KMeans(Method[KMeansRequest]):
     def fit_in_batches(self, dataset: Dataset, k: int) -> Clustering:
         if self.options.given_start:
             return self._iterate_in_batches(dataset, self._given_centres(dataset), looks_for_far_groups=False)
-        sample = dataset.in_memory(self.options.seed, at_least=_SAMPLE_ROWS_PER_CLUSTER * k)
+        sample = dataset.in_memory(self.options.seed, at_least=SAMPLE_PER_CLUSTER * k)
         if len(sample) == dataset.count:
             return replace(self.run(sample, k), labels=None)
         warn(

@@ -30,7 +30,7 @@ from agrupa.methods.base import (
 )
 from agrupa.methods.mixture_figures import Reading, level_probabilities, original_means, weighted_rows
 from agrupa.methods.mixture_fitting import Fitter, rank
-from agrupa.methods.mixture_predictor import Components, points_with_gaps
+from agrupa.methods.mixture_predictor import MixturePredictor, points_with_gaps
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset, InMemory, merge_each
@@ -108,7 +108,7 @@ class Mixture(Method[MixtureRequest]):
     example = {"data": SHOPS, "k": 3, "include": ["probabilities"]}
     request = MixtureRequest
     response = MixtureResponse
-    predictor = Components
+    predictor = MixturePredictor
     takes_weights = True
     integrates_gaps = True
     needs_table = True
@@ -210,7 +210,7 @@ class Mixture(Method[MixtureRequest]):
         return fitter.on_all(run, with_rival=not self.options.n_init), comparison.criteria
 
     def _figures(
-        self, dataset: Dataset, run: Run, sums: Sums, components: Components, criteria: list[Criterion]
+        self, dataset: Dataset, run: Run, sums: Sums, components: MixturePredictor, criteria: list[Criterion]
     ) -> MixtureFigures:
         """`sums` are those of a pass with the run's final parameters."""
         run.score = float(sums.log_likelihood[0] / sums.sizes.sum())
@@ -253,9 +253,9 @@ class Mixture(Method[MixtureRequest]):
         dataset = InMemory(batch)
         run, criteria = self._best_run(dataset, batch, k)
         hold(costs.copies(1, len(batch), k + 1))
-        posterior = Components(run.layout, run.parameters, np.arange(k)).posterior(batch, True)
+        posterior = MixturePredictor(run.layout, run.parameters, np.arange(k)).posterior(batch, True)
         labels = posterior.labels
-        components = Components(run.layout, run.parameters, number_by_appearance(labels, k))
+        components = MixturePredictor(run.layout, run.parameters, number_by_appearance(labels, k))
         memberships = posterior.probabilities.take(np.argsort(components.labels), axis=1)
         sums = weighted_rows(batch, run.layout).sums(run.parameters)
         figures = self._figures(dataset, run, sums, components, criteria)
@@ -294,7 +294,7 @@ class Mixture(Method[MixtureRequest]):
 
             run.advance(one_pass, self.options.max_iter, self.options.tol)
             sums = one_pass(run.parameters)
-        unnumbered = Components(layout, run.parameters, np.arange(k))
+        unnumbered = MixturePredictor(layout, run.parameters, np.arange(k))
 
         def tally(batch: Batch) -> list[object]:
             labels = unnumbered.predict(batch).labels

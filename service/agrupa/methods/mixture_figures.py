@@ -13,7 +13,7 @@ from agrupa.kernels.mixture.floors import column_steps, variance_floors
 from agrupa.kernels.mixture.model import Layout
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.methods.mixture_fitting import SEARCH_ROWS, Scoring, weighing_of
-from agrupa.methods.mixture_predictor import Components, layout_of, points_with_gaps
+from agrupa.methods.mixture_predictor import MixturePredictor, layout_of, points_with_gaps
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.coding import Coding
@@ -73,7 +73,7 @@ class Reading:
         return cls(layout, floors, Scoring(weighing, log_unit, free_levels))
 
 
-def _means_of_known_cells(dataset: Dataset, components: Components) -> Matrix:
+def _means_of_known_cells(dataset: Dataset, components: MixturePredictor) -> Matrix:
     """clusters × numeric features: rows count by their probabilities."""
 
     def sums_of(batch: Batch) -> list[Matrix]:
@@ -89,7 +89,7 @@ def _means_of_known_cells(dataset: Dataset, components: Components) -> Matrix:
     return np.asarray(totals / np.where(sizes > 0, sizes, np.nan))
 
 
-def original_means(dataset: Dataset, components: Components) -> Matrix:
+def original_means(dataset: Dataset, components: MixturePredictor) -> Matrix:
     """clusters × numeric features. Where preparing can be undone they are the model's own, which allow for gaps."""
     preprocessor = dataset.preprocessor
     is_numeric = preprocessor.step(Coding).is_numeric
@@ -108,7 +108,7 @@ def original_means(dataset: Dataset, components: Components) -> Matrix:
     return np.asarray(means)
 
 
-def level_probabilities(dataset: Dataset, components: Components) -> list[LevelProbabilities]:
+def level_probabilities(dataset: Dataset, components: MixturePredictor) -> list[LevelProbabilities]:
     """For each categorical feature."""
     layout = components.layout
     probabilities = np.exp(components.parameters.log_levels[:, np.argsort(components.labels)]).T

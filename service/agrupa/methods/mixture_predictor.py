@@ -54,7 +54,7 @@ def _stored(values: Any, shape: tuple[int, ...], name: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Components(SoftPredictor):
+class MixturePredictor(SoftPredictor):
     """A row goes to its likeliest component, or the first of equals. `labels` gives the cluster of each."""
 
     layout: Layout

@@ -114,7 +114,8 @@ class _Gathered:
     """The options of a request, which may come from several places."""
 
     def __init__(self, model: type[ReadingOptions], given: dict[str, Any]) -> None:
-        self.bulk_fields = tuple(name for name in BULK_FIELDS if name in model.model_fields)
+        declared = model.model_fields
+        self.bulk_fields = tuple(name for name in BULK_FIELDS if name in declared)
         self.small = {name: value for name, value in given.items() if name not in self.bulk_fields}
         self.bulk = {name: given[name] for name in self.bulk_fields if given.get(name) is not None}
 

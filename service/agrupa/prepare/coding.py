@@ -53,7 +53,7 @@ class Coding(Step):
                 f"'{widest.name}' has {len(widest.levels):,} levels: leave it out, or use `metric` gower.",
                 column=widest.name,
             )
-        is_numeric = np.repeat([feature.type == "numeric" for feature in features], widths)
+        is_numeric = np.array([feature.type == "numeric" for feature in features], bool).repeat(widths)
         return cls(encode, widths, [name for own in names for name in own], is_numeric)
 
     @classmethod
@@ -66,7 +66,7 @@ class Coding(Step):
 
     def weights(self, features: list[Column]) -> Vector:
         """The weight of each coded column."""
-        return np.repeat(np.array([feature.weight for feature in features], float), self.widths)
+        return np.array([feature.weight for feature in features], float).repeat(self.widths)
 
     def coded(self, table: Table, numbers: Matrix) -> Matrix:
         """rows × coded columns, with `numbers` for the numeric features, scaled or not."""

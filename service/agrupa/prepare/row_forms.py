@@ -19,7 +19,7 @@ _MOST_DEGREES = (90, 360)
 def unit_length(points: Matrix, metric: str, rows: Rows) -> Matrix:
     """Each row over its length. `metric` and `rows` are for refusing a row that has none."""
     # Dividing by the largest value first keeps the squares in range.
-    largest = np.abs(points).max(axis=1, keepdims=True)
+    largest = np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
     is_usable = (largest > 0) & (largest < np.inf)
     if not is_usable.all():
         row = int(is_usable.argmin())
@@ -31,7 +31,7 @@ def unit_length(points: Matrix, metric: str, rows: Rows) -> Matrix:
             row=rows.number(row),
         )
     points = np.asarray(points / largest)
-    points /= np.sqrt((points * points).sum(axis=1, keepdims=True))
+    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
     return points
 
 

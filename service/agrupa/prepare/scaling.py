@@ -1,6 +1,7 @@
 """Scaling numeric columns, and warnings about their spread."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -117,7 +118,7 @@ class Scaling(Step):
 
     @property
     def _changes_nothing(self) -> bool:
-        return not self.centre.any() and bool((self.spread == 1).all())
+        return not np.count_nonzero(self.centre) and not np.count_nonzero(self.spread != 1)
 
     def scaled(self, numbers: Matrix) -> Matrix:
         """rows × numeric features, scaled."""
@@ -135,11 +136,11 @@ class Scaling(Step):
         return batch.with_coded(self.scaled(batch.coded))
 
     def save(self) -> Saved:
-        centre = np.zeros(len(self.is_numeric))
-        spread = np.ones(len(self.is_numeric))
-        centre[self.is_numeric] = self.centre
-        spread[self.is_numeric] = self.spread
-        return Saved(by_column={"centre": centre.tolist(), "spread": spread.tolist()})
+        centres = iter(self.centre.tolist())
+        spreads = iter(self.spread.tolist())
+        centre = [next(centres) if is_numeric else 0.0 for is_numeric in self.is_numeric]
+        spread = [next(spreads) if is_numeric else 1.0 for is_numeric in self.is_numeric]
+        return Saved(by_column={"centre": centre, "spread": spread})
 
     @classmethod
     def load(cls, model: Model, features: list[Column]) -> Self:
@@ -157,16 +158,19 @@ def warn_of_spread(dataset: Dataset, plan: Plan) -> None:
     if measure.is_binary or measure.is_on_sphere or moments.size.max(initial=0) < 2:
         return
     numeric = [feature for feature in dataset.features if feature.type == "numeric"]
-    constant = [numeric[place].name for place in np.flatnonzero(moments.high <= moments.low)]
+    is_constant = (moments.high <= moments.low).tolist()
+    constant = [feature.name for feature in compress(numeric, is_constant)]
     if constant:
         warn("constant_column", f"These columns are constant, so they set no rows apart: {listed(constant)}.")
     has_own_scale = not measure.shift_free or plan.metric == "mahalanobis" or plan.weight_matrix is not None
     if plan.scale != "none" or has_own_scale or len(numeric) - len(constant) < 2:
         return
     variances = moments.variance * [feature.weight for feature in numeric]
-    if variances.max() > _DOMINANT_SHARE * variances.sum():
+    largest = int(variances.argmax())
+    total = variances.sum()
+    if variances[largest] > _DOMINANT_SHARE * total:
         warn(
             "scale_dominance",
-            f"Column '{numeric[variances.argmax()].name}' carries {variances.max() / variances.sum():.1%} of "
+            f"Column '{numeric[largest].name}' carries {variances[largest] / total:.1%} of "
             "the variance, so it decides the distances. To give the others a say, set `scale` to zscore.",
         )

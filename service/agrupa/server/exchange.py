@@ -36,8 +36,6 @@ class Exchange(Response):
         self._job = job
         self._upload = Body()
         self._ticket = Ticket()
-        # FastAPI reads this from every response.
-        self.background = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Answer the request, and leave what the log should say about it in the scope's state."""

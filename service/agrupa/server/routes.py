@@ -8,6 +8,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.routing import Match, Route
+from starlette.types import Scope
 
 from agrupa import contract
 from agrupa.errors import UnauthorizedError, UnavailableError
@@ -20,10 +22,19 @@ _PAGE_POLICY = (
 )
 
 
+class _PlainRoute(Route):
+    """For a handler with no parameters to check, where FastAPI's route would add a tenth of a millisecond."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        """Like FastAPI's routes, it names itself in the scope, for the log and the metrics."""
+        match, found = super().matches(scope)
+        return match, {**found, "route": self}
+
+
 def add_routes(app: FastAPI) -> None:
     """Add a route for each analysis in the contract; and the probes, metrics and page, which need no key."""
     for endpoint in contract.endpoints().values():
-        app.add_api_route(f"/{endpoint.name}", _analysis(endpoint), methods=["POST"])
+        app.routes.append(_PlainRoute(f"/{endpoint.name}", _analysis(endpoint), methods=["POST"]))
     app.add_api_route("/health", _health)
     app.add_api_route("/ready", _ready)
     app.add_api_route("/metrics", _metrics)

@@ -11,8 +11,6 @@ from agrupa.tables.vectors import sent_name
 _SMALLEST_SPREAD = 1e-100
 # A shorter run of consecutive numbers may well be a measurement.
 _FEWEST_COUNTED_ROWS = 10
-# Most columns fail to count this early, which spares a pass over the rest.
-_FIRST_LOOK = 3
 
 
 def check_magnitudes(table: Table) -> None:
@@ -66,5 +64,5 @@ def warn_of_row_numbers(table: Table) -> None:
         return
     if len(table) < _FEWEST_COUNTED_ROWS or len(table.features) < 2:
         return
-    if all((np.diff(part) == 1).all() for part in (first.values[:_FIRST_LOOK], first.values)):
+    if first.values[1] - first.values[0] == 1 and (np.diff(first.values) == 1).all():
         warn("possible_id", f"Column '{first.name}' just counts the rows. If it is an id, set `id_column`.")

@@ -69,6 +69,8 @@ def plain(value: Any) -> Any:
 
 
 def _count(data: Any, byte: bytes) -> int:
+    if len(data) <= _LARGE_TEXT:
+        return bytes(data).count(byte)
     values = np.frombuffer(data, np.uint8)
     pieces = (values[start:stop] for start, stop in parallel.spans(len(values), _PIECE_BYTES))
     return sum(int(np.count_nonzero(piece == ord(byte))) for piece in pieces)

@@ -43,7 +43,7 @@ def last_filled_row(raw: RawTable) -> Indices:
 def rows_to_read(raw: RawTable, options: ReadingOptions) -> Rows:
     """The table's rows, less skipped ones, declared totals and empty ones. They have no ids yet."""
     skipped = np.array(options.skip_rows or (), np.int64)
-    if (skipped >= len(raw)).any():
+    if max(options.skip_rows or (), default=-1) >= len(raw):
         raise OptionError(f"`skip_rows` must name some of the table's {len(raw):,} rows.", option="skip_rows")
     empty = _empty_places(raw)
     rows = Rows(len(raw), line_of=raw.line_of, first=raw.first_row)

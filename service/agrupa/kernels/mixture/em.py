@@ -10,9 +10,9 @@ from agrupa.kernels.jit import Indices, Matrix, Vector, indices, kernel
 from agrupa.kernels.mixture.expectation import TILE, Posterior, Room, add_sums, write_posterior
 from agrupa.kernels.mixture.maximisation import maximise
 from agrupa.kernels.mixture.model import Layout, Limits, Parameters, Sums
+from agrupa.kernels.statistics.moments import for_kernel
 from agrupa.parallel import parallel_map, progress, spans
 
-_NO_WEIGHTS = np.zeros(0)
 _NO_LABELS = indices(0)
 # Rough nanoseconds in one task: enough to dwarf the call, and few enough to cancel promptly.
 _TASK_WORK = 2e6
@@ -49,7 +49,7 @@ class Observations:
 
     def sums(self, parameters: Parameters, labels: Indices = _NO_LABELS) -> Sums:
         """One pass. With `labels` (n,), each row belongs wholly to one component."""
-        weights = _NO_WEIGHTS if self.weights is None else self.weights
+        weights = for_kernel(self.weights)
 
         def sums_of(block: slice) -> Sums:
             sums = Sums.zeros(parameters)
@@ -147,7 +147,7 @@ class Run:
         if not at_once:
             self.advance(observations.sums, max_iter, tol)
             return
-        weights = _NO_WEIGHTS if observations.weights is None else observations.weights
+        weights = for_kernel(observations.weights)
         room = Room.of(self.layout, self.parameters)
         sums = Sums.zeros(self.parameters)
         arrays = observations.rows, weights, self.layout, self.limits, self.parameters, room, sums

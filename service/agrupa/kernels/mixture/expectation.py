@@ -23,6 +23,7 @@ from agrupa.kernels.simd import (
     store,
     total,
 )
+from agrupa.kernels.statistics.moments import weight_of
 
 # With a dozen columns and components, a tile of this many rows stays in the first cache.
 TILE = 128
@@ -297,7 +298,7 @@ def _log_densities(rows: Matrix, layout: Layout, parameters: Parameters, length:
 def _weigh(weights: Vector, count: int, room: Room) -> int:
     """Write a tile's weights, with 0 past its `count` rows. Returns its length in whole strides."""
     for row in range(count):
-        room.weights[row] = weights[row] if len(weights) else 1.0
+        room.weights[row] = weight_of(weights, row)
     room.weights[count:] = 0.0
     return (count + _STRIDE - 1) // _STRIDE * _STRIDE
 

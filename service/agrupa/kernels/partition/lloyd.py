@@ -33,18 +33,22 @@ _TWO_VECTORS = 2 * LANES
 # rows are due for each label that changed in the last iteration.
 _SCAN_WORK = 0.7
 _DUE_PER_CHANGE = 200
+# A sum that is lighter than this share of the heaviest row may have lost digits. No later row undoes the mark.
+_LEAST_SHARE = 1 / 16
+_STALE = -math.inf
 
 
 class Run(NamedTuple):
     """The state of Lloyd's algorithm, for n rows of p columns and k centres.
 
     A cluster's sums are its rows' offsets from its anchor, and then their count. Only rows that change
-    cluster touch them. Anchors keep them small, and exact for whole numbers. With row weights the sums are made
-    anew in each iteration, since taking a heavy row out of one would leave its rounding error behind.
+    cluster touch them. Anchors keep them small, and exact for whole numbers. A heavy row leaves its rounding
+    error behind, so sums whose weight falls below `least_weight` are made anew.
     """
 
     rows: Matrix  # n × p
     weights: Vector  # (n,), or NO_WEIGHTS
+    least_weight: float
     on_sphere: bool  # whether centres are kept at length 1, as the rows are for cosine distance
     block_size: int
     labels: Indices  # (n,); −1 before the first assignment
@@ -63,33 +67,34 @@ class Run(NamedTuple):
 def _relabel(run: Run, block: int, row: int, label: int) -> None:
     """Move a row to another cluster, in its block's sums too."""
     values = run.rows[row]
+    weight = weight_of(run.weights, row)
     old_label = run.labels[row]
     if old_label >= 0:
         sums = run.sums[block, old_label]
         anchor = run.anchors[old_label]
         for column in range(len(values)):
-            sums[column] -= values[column] - anchor[column]
-        sums[-1] -= 1
+            sums[column] -= weight * (values[column] - anchor[column])
+        sums[-1] -= weight
+        if sums[-1] < run.least_weight:
+            sums[-1] = _STALE
     sums = run.sums[block, label]
     anchor = run.anchors[label]
     for column in range(len(values)):
-        sums[column] += values[column] - anchor[column]
-    sums[-1] += 1
+        sums[column] += weight * (values[column] - anchor[column])
+    sums[-1] += weight
     run.labels[row] = label
 
 
 @inline
-def _sum_weighted(run: Run, block: int) -> None:
-    """Make a block's sums anew, with each row counted by its weight."""
+def _renew_stale_sums(run: Run, block: int) -> None:
+    """Make a block's sums anew if any is marked as stale."""
+    if run.sums[block, :, -1].sum() != _STALE:
+        return
     run.sums[block] = 0.0
     for row in range(block * run.block_size, min((block + 1) * run.block_size, len(run.labels))):
-        weight = run.weights[row]
-        values = run.rows[row]
-        sums = run.sums[block, run.labels[row]]
-        anchor = run.anchors[run.labels[row]]
-        for column in range(len(values)):
-            sums[column] += weight * (values[column] - anchor[column])
-        sums[-1] += weight
+        label = run.labels[row]
+        run.labels[row] = -1
+        _relabel(run, block, row, label)
 
 
 @inline
@@ -138,7 +143,7 @@ def _assign_block(run: Run, block: int) -> None:
         count -= ready
     run.changes[block] = changes
     if len(run.weights):
-        _sum_weighted(run, block)
+        _renew_stale_sums(run, block)
 
 
 @inline
@@ -166,7 +171,7 @@ def _refill(run: Run, cluster: int) -> None:
     _relabel(run, farthest // run.block_size, farthest, cluster)
     run.slack[farthest] = -np.inf
     if len(run.weights):
-        _sum_weighted(run, farthest // run.block_size)
+        _renew_stale_sums(run, farthest // run.block_size)
 
 
 @inline
@@ -263,6 +268,7 @@ def start_run(rows: Matrix, centres: Matrix, weights: Vector | None = None, on_s
     run = Run(
         rows=rows,
         weights=for_kernel(weights),
+        least_weight=0.0 if weights is None else _LEAST_SHARE * float(weights.max()),
         on_sphere=on_sphere,
         block_size=block_size,
         labels=np.empty(len(rows), np.int64),

@@ -50,7 +50,7 @@ _DEPTH = 5
 _DEPTH_AFTER_SAMPLE = 3
 # A sample has this many rows, or more if that leaves a mean cluster too few to place its centre.
 _MIN_SAMPLE = 10_000
-_SAMPLE_PER_CLUSTER = 200
+SAMPLE_PER_CLUSTER = 200
 
 
 class _Search(NamedTuple):
@@ -241,7 +241,7 @@ def search_centres(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix:
         return rows[:1]
     if count <= SMALL_TABLE and count * k * width < _SMALL_PROBLEM:
         return _search_thoroughly(rows, k, rng)
-    sample_size = max(_MIN_SAMPLE, _SAMPLE_PER_CLUSTER * k)
+    sample_size = max(_MIN_SAMPLE, SAMPLE_PER_CLUSTER * k)
     # A sample of more than half the rows would save too little.
     if count < 2 * sample_size:
         return quick_centres(rows, k, rng)

@@ -74,7 +74,7 @@ class Moments(NamedTuple):
 
     def group(self, which: int | Indices) -> "Moments":
         """The moments of one group (columns,), or of several (len(which), columns)."""
-        return Moments(*(part[which] for part in self))
+        return Moments(*[part[which] for part in self])
 
     def deviations(self) -> tuple[Matrix, Matrix, Matrix]:
         """Over the first axis: an anchor, the overall mean's offset from it, and each mean less that mean.

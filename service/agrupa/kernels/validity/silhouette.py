@@ -48,7 +48,7 @@ def _update_means(sums: Matrix, first: int, labels: Indices, sizes: Indices, mea
 def _widths(means: _Means) -> Vector:
     """(b − a) / max(a, b). It is 0 for a cluster of one, whose a is NaN, and where both means are 0."""
     larger = np.maximum(means.own, means.other)
-    return np.divide(means.other - means.own, larger, out=np.zeros_like(larger), where=larger > 0)
+    return np.divide(means.other - means.own, larger, out=np.zeros(len(larger)), where=larger > 0)
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ def silhouette(space: Space, labels: Indices, extremes: bool = False) -> Silhoue
     count = len(labels)
     order, bounds = sorted_by_cluster(labels, int(labels.max()) + 1)
     # Number the clusters again without the empty ones.
-    all_sizes = np.diff(bounds)
-    used = np.flatnonzero(all_sizes)
+    all_sizes = bounds[1:] - bounds[:-1]
+    (used,) = all_sizes.nonzero()
     sizes = all_sizes[used]
-    sorted_labels = np.repeat(np.arange(len(used)), sizes)
+    sorted_labels = np.arange(len(used)).repeat(sizes)
 
     means = _new_means(count)
     widest = 0.0
