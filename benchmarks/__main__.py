@@ -1,7 +1,7 @@
 import argparse
 import os
 
-from benchmarks import density, extremes, formats, jobs, mixtures, sources
+from benchmarks import density, extremes, formats, jobs, mixtures, preparation, sources
 from benchmarks.client import Client
 from benchmarks.harness import run_jobs
 from tests.support import Server
@@ -10,6 +10,7 @@ TABLES = {
     "jobs": lambda server, client, only: run_jobs(server, client, jobs.JOBS, only),
     "density": lambda server, client, only: run_jobs(server, client, density.JOBS, only),
     "mixtures": lambda server, client, only: run_jobs(server, client, mixtures.JOBS, only),
+    "preparation": lambda server, client, only: run_jobs(server, client, preparation.JOBS, only),
     "json": formats.against_plain_service,
     "formats": formats.by_format,
     "cliffs": extremes.cliffs,
