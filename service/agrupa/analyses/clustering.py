@@ -25,8 +25,10 @@ from agrupa.evaluate.groups import Groups, labeller_of
 from agrupa.evaluate.outliers import warn_of_tiny_clusters
 from agrupa.evaluate.profiles import TypicalRow, profiles, rows_at, typical_rows
 from agrupa.evaluate.quality import quality, wanted_figures
-from agrupa.evaluate.selection import DEFAULT_RANGE, MAX_SWEEP, checked_range, choose_k, sweep_entries
+from agrupa.evaluate.selection import checked_range, choose_k, finding_of, judge_own_choice, sweep_end
 from agrupa.evaluate.stability import stability
+from agrupa.evaluate.structure.finding import Finding
+from agrupa.evaluate.sweep import sweep_entries
 from agrupa.methods.base import NOISE, Clustering, Method, OwnChoice, SoftPredictor
 from agrupa.methods.registry import METHODS
 from agrupa.prepare import costs
@@ -46,13 +48,10 @@ from agrupa.schemas.clustering import (
 from agrupa.schemas.measure import MeasureUsed
 from agrupa.schemas.model import VERSION, Model
 
-# The elbow plot goes this far past a given k.
-_KS_PAST_THE_CHOSEN = 3
 
-
-def check_request(kind: type[Method[Any]], options: ClusteringOptions, has_distances: bool) -> None:
+def check_request(kind: type[Method[Any]], options: ClusteringOptions, is_precomputed: bool) -> None:
     """Refuse what the method cannot do, before any table is read."""
-    if has_distances and kind.needs_table:
+    if is_precomputed and kind.needs_table:
         raise OptionError(
             f"{kind.title} needs `data`. For precomputed `distances`, use /kmedoids.", option="distances"
         )
@@ -81,7 +80,7 @@ def gap_policy(metric: str) -> str:
     return "skip" if metric == "gower" else "nearest"
 
 
-def _has_distances(batch: Batch, figures: str) -> bool:
+def has_distances(batch: Batch, figures: str) -> bool:
     """Whether every two rows have a distance, which a likelihood does not need. If not, the `figures` are null."""
     try:
         if batch.metric.may_be_undefined(batch.points):
@@ -92,46 +91,45 @@ def _has_distances(batch: Batch, figures: str) -> bool:
     return True
 
 
-def _with_own_choice(selection: Selection, own: OwnChoice) -> Selection:
-    """The method's k, beside the usual sweep and the usual verdict on whether there are groups."""
-    reason = f"k = {own.k}: {own.reason}."
-    if own.k > 1 and selection.structure == "none":
-        reason += (
-            " The clusters are no more distinct than in reference data, so they may only describe one group."
-        )
-    return selection.updated(k=own.k, reason=reason, structure=selection.structure if own.k > 1 else "none")
+def _own_choice(dataset: Dataset, method: Method[Any]) -> OwnChoice | None:
+    """Without a `k_range`, the range grows while the method chooses a k near its top."""
+    low, high = checked_range(method.options)
+    top = sweep_end(method.options, 1)
+    while (own := method.choose_k(dataset, low, top)) and top < high and own.k >= top - 1:
+        top = min(3 * top, high)
+    return own
 
 
-def cluster(dataset: Dataset, method: Method[Any]) -> tuple[Clustering, Selection | None]:
+def cluster(
+    dataset: Dataset, method: Method[Any], finding: Finding | None = None
+) -> tuple[Clustering, Selection | None]:
     """The method's clustering of a prepared dataset, and how its k was chosen, if it was."""
     k = method.requested_k(method.options)
     seed = method.options.seed
-
-    if k != "auto" and dataset.whole is not None:
-        return method.run(dataset.whole, k), None
+    if k != "auto":
+        return method.fit_in_batches(dataset, k or 1) if dataset.whole is None else method.run(
+            dataset.whole, k
+        ), None
+    batch = dataset.in_memory(seed)
 
     @cache
-    def fit_in_memory(k: int | None) -> tuple[Clustering, list[Notice]]:
+    def fit_in_memory(k: int) -> tuple[Clustering, list[Notice]]:
         # Only the fit that is kept gives its warnings.
         with collect_warnings() as warnings:
-            return method.run(dataset.in_memory(seed), k), warnings
+            return method.run(batch, k), warnings
 
+    if len(batch) < dataset.count:
+        warn("sampled", f"k was chosen on a seeded sample of {len(batch):,} of the source's rows.")
     selection = None
-    if k == "auto":
-        batch = dataset.in_memory(seed)
-        if len(batch) < dataset.count:
-            warn("sampled", f"k was chosen on a seeded sample of {len(batch):,} of the source's rows.")
-        if own := method.choose_k(dataset, *checked_range(method.options)):
-            k = own.k
-            if _has_distances(batch, "`selection`"):
-                # No other k is wanted, so none is fitted to make room for outliers.
-                evenly = np.arange(len(batch))
-                selection = _with_own_choice(choose_k(batch, method, lambda k: evenly % k), own)
-        else:
-            selection = choose_k(batch, method, lambda k: np.asarray(fit_in_memory(k)[0].labels))
-            k = selection.k
+    if own := _own_choice(dataset, method):
+        k = own.k
+        if has_distances(batch, "`selection`"):
+            selection = judge_own_choice(batch, method, finding or finding_of(batch, seed), *own)
+    else:
+        finding = finding or finding_of(batch, seed)
+        selection = choose_k(batch, method, finding, lambda k: np.asarray(fit_in_memory(k)[0].labels))
+        k = selection.k
     if dataset.whole is None:
-        assert k
         return method.fit_in_batches(dataset, k), selection
     clustering, warnings = fit_in_memory(k)
     pass_on(warnings)
@@ -224,7 +222,7 @@ class Fitted:
             options.quality, dataset.count, self.clustering.k is not None, tree is not None
         )
         is_optional = wanted and options.quality is None and self.method.integrates_gaps
-        if is_optional and dataset.whole is not None and not _has_distances(dataset.whole, "`silhouette`"):
+        if is_optional and dataset.whole is not None and not has_distances(dataset.whole, "`silhouette`"):
             wanted = ()
         return ClusteringResponse.joined(
             table_answer(dataset, options),
@@ -240,8 +238,7 @@ class Fitted:
         def sweep() -> list[SweepEntry]:
             if self.selection:
                 return self.selection.sweep
-            high = max(DEFAULT_RANGE[1], (self.clustering.k or 0) + _KS_PAST_THE_CHOSEN)
-            return sweep_entries(whole, self.method, min(high, MAX_SWEEP))
+            return sweep_entries(whole, self.method, sweep_end(self.method.options, self.clustering.k or 0))
 
         clustering = self.clustering
         takes_k = clustering.tree is not None or self.method.requested_k(self.method.options) is not None

@@ -16,22 +16,20 @@ _TINY_SHARE = 0.04
 _TINY_ROWS = 10
 _TINY_SHARE_OF_MANY = 0.002
 # And the largest cluster is this many times its size, so that many small clusters alike are not all tiny.
-_OUTNUMBERED = 12
+OUTNUMBERED = 12
 _NAMED_ROWS = 12
+
+
+def most_outlying_rows(count: int) -> int:
+    """The most rows that may lie far out together, in a table of `count`, and still be no group."""
+    return int(max(min(_TINY_SHARE * count, _TINY_ROWS), _TINY_SHARE_OF_MANY * count))
 
 
 def tiny_clusters(sizes: Indices) -> Indices:
     """The clusters of a few rows, where others are far larger."""
     counts = sizes.tolist()
-    count = sum(counts)
-    few = max(min(_TINY_SHARE * count, _TINY_ROWS), _TINY_SHARE_OF_MANY * count, 1)
-    most = min(few, max(counts) / _OUTNUMBERED)
+    most = min(max(most_outlying_rows(sum(counts)), 1), max(counts) / OUTNUMBERED)
     return np.array([cluster for cluster, size in enumerate(counts) if 0 < size <= most], np.int64)
-
-
-def outlying_rows(labels: Indices) -> Indices:
-    """The positions of the rows in tiny clusters."""
-    return np.flatnonzero(np.isin(labels, tiny_clusters(np.bincount(labels))))
 
 
 def warn_of_outliers(names: list[Any], count: int, consequence: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from agrupa.context import reserve, warn, warn_undefined
-from agrupa.evaluate.selection import trials_cost
+from agrupa.evaluate.sweep import trials_cost
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.validity.agreement import cross
 from agrupa.methods.base import NOISE, Method
@@ -16,7 +16,10 @@ from agrupa.prepare.dataset import sample_of
 from agrupa.schemas.clustering import Stability
 
 # Half of clusterboot's default, which still gives a mean to within about 0.03.
-RESAMPLES = 50
+_MOST_RESAMPLES = 50
+# Wide tables and many clusters get fewer: as many as keep rows × columns × k below this in all.
+_FEWEST_RESAMPLES = 10
+_MOST_TERMS = 1.5e7
 _ROWS_PER_CLUSTER = 50
 
 
@@ -40,19 +43,30 @@ def stability(batch: Batch, labels: Indices, k: int, method: Method[Any]) -> Sta
     size = max(2 * method.trial_rows, _ROWS_PER_CLUSTER * k)
     if len(batch) > size:
         warn("sampled", f"`stability` clustered resamples of {size:,} rows.")
-    positions = sample_of(len(batch), RESAMPLES * size, rng)
     size = min(size, len(batch))
+    resamples = int(
+        np.clip(_MOST_TERMS / (size * batch.points.shape[1] * k), _FEWEST_RESAMPLES, _MOST_RESAMPLES)
+    )
+    positions = sample_of(len(batch), resamples * size, rng)
 
     def matches_in_resample(own_rng: np.random.Generator) -> Vector:
         drawn = positions[np.unique(own_rng.integers(len(positions), size=size))]
-        (again,) = method.trial_labels(batch.bare(drawn), [k], own_rng, "resample")
+        if method.integrates_gaps:
+            # It needs no distances, which rows with gaps may not have.
+            resample = Batch.of_points(batch.points[drawn], batch.metric, batch.rows.take(drawn))
+        else:
+            resample = batch.bare(drawn)
+        (again,) = method.trial_labels(resample, [k], own_rng, "resample")
         return _best_matches(labels[drawn], again, k)
 
-    cost = trials_cost(method, batch, size, k, RESAMPLES).plus(costs.copies(1, RESAMPLES, k))
+    cost = trials_cost(method, batch, size, k, resamples).plus(costs.copies(1, resamples, k))
     with reserve(cost):
-        matches = np.array(parallel_map(matches_in_resample, rng.spawn(RESAMPLES), 1e4 * size, "stability"))
+        matches = np.array(parallel_map(matches_in_resample, rng.spawn(resamples), 1e4 * size, "stability"))
     held = np.count_nonzero(~np.isnan(matches), axis=0)
     if not held.all():
         warn_undefined("A cluster's `stability`", "no resample held any of its rows")
     by_cluster = np.nansum(matches, axis=0) / np.where(held, held, np.nan)
-    return Stability(by_cluster=by_cluster, mean=float(np.nanmean(by_cluster)), resamples=RESAMPLES)
+    # A lone row matches itself whenever it is drawn, and in every other resample its cluster is gone.
+    is_lone = np.bincount(labels[labels != NOISE], minlength=k) == 1
+    by_cluster[is_lone] = 0
+    return Stability(by_cluster=by_cluster, mean=float(np.nanmean(by_cluster)), resamples=resamples)

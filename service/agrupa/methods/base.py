@@ -22,8 +22,8 @@ from agrupa.prepare.metric import Metric
 from agrupa.schemas.base import Answer
 from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse
 
-# Why a small table is being clustered: for the sweep over k, as a resample, or as reference data with no groups.
-Trial = Literal["sweep", "resample", "reference"]
+# Why a small table is being clustered: for the sweep over k, or as a resample.
+Trial = Literal["sweep", "resample"]
 Own = TypeVar("Own", bound=ClusteringOptions)
 
 
@@ -86,7 +86,7 @@ class Method(ABC, Generic[Own]):
     # Whether it refuses precomputed distances, and whether it has `fit_in_batches`.
     needs_table: ClassVar[bool] = False
     reads_in_batches: ClassVar[bool] = False
-    # The most rows in a sweep over k, and in each of the many reference tables: a fraction of a second in all.
+    # The most rows in a sweep over k, and half the most in each of the many resamples: a fraction of a second in all.
     sweep_rows: ClassVar[int] = 10_000
     trial_rows: ClassVar[int] = 1_000
 
@@ -167,11 +167,6 @@ class Method(ABC, Generic[Own]):
     def tree(self, batch: Batch) -> Tree | None:
         """The tree of all rows, if the method's clusterings are the cuts of one."""
         return None
-
-    @property
-    def cuts_only_at_gaps(self) -> bool:
-        """Whether its clusters end wherever there happens to be a gap, and so are no tighter for being real."""
-        return False
 
 
 def check_row_count(k: int, count: int) -> None:

@@ -181,10 +181,6 @@ class Hierarchical(Method[HierarchicalRequest]):
             option="linkage",
         )
 
-    @property
-    def cuts_only_at_gaps(self) -> bool:
-        return self.linkage == "single"
-
     def _admit(self, count: int) -> None:
         """Refuse what cannot be done or returned, before the tree is built."""
         if count < 2:

@@ -17,7 +17,7 @@ from agrupa.kernels.partition.lloyd import Run, start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres, row_work
 from agrupa.kernels.partition.product_filter import pays
 from agrupa.kernels.partition.search import SAMPLE_PER_CLUSTER, SMALL_TABLE, quick_centres
-from agrupa.kernels.partition.sweep import careful_labelings, quick_labelings
+from agrupa.kernels.partition.sweep import careful_labelings
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.methods.base import Clustering, Method, Trial, check_distinct, check_weighted_rows
 from agrupa.methods.kmeans_figures import KMeansFigures, Totals, clustering_of
@@ -275,5 +275,4 @@ class KMeans(Method[KMeansRequest]):
     ) -> list[Indices]:
         if batch.weights is not None:
             return [self._weighted_trial(batch, batch.weights, k, rng) for k in ks]
-        search = quick_labelings if trial == "reference" else careful_labelings
-        return search(batch.space, ks, rng)
+        return careful_labelings(batch.space, ks, rng)

@@ -16,7 +16,6 @@ from agrupa.kernels.mixture.em import BLOCKS_AT_ONCE, Observations, Run
 from agrupa.kernels.mixture.expectation import TILE
 from agrupa.kernels.mixture.model import COVARIANCES, Parameters, Sums
 from agrupa.kernels.mixture.starts import MOST_INDICATORS, VIEWS
-from agrupa.kernels.partition.sweep import quick_labelings
 from agrupa.kernels.simd import padded
 from agrupa.methods import mixture_fitting as fitting
 from agrupa.methods.base import (
@@ -45,7 +44,7 @@ from agrupa.tables.table import Column
 
 # A trial needs only labels, which settle long before the likelihood does.
 _TRIAL_ITERATIONS = 50
-_TRIAL_TOL = 1e-3
+TRIAL_TOL = 1e-3
 # About the passes of one search, for estimates of work.
 _USUAL_PASSES = 100
 
@@ -314,15 +313,13 @@ class Mixture(Method[MixtureRequest]):
     def trial_labels(
         self, batch: Batch, ks: Sequence[int], rng: np.random.Generator, trial: Trial
     ) -> list[Indices]:
-        """Reference tables are plain coordinates, and k-means sets their bar. Other trials follow a real fit."""
-        if trial == "reference":
-            return quick_labelings(batch.space, ks, rng)
+        """Trials follow a real fit, and take its covariance."""
         everyone = Observations(batch.points, self._reading.layout)
         weighted = weighted_rows(batch, everyone.layout)
         if not len(weighted.rows):
             weighted = everyone
         seed = int(rng.integers(2**32))
-        fitter = Fitter(weighted, self._reading.floors, ks[-1], seed, _TRIAL_ITERATIONS, _TRIAL_TOL)
+        fitter = Fitter(weighted, self._reading.floors, ks[-1], seed, _TRIAL_ITERATIONS, TRIAL_TOL)
         labelings = []
         for k in ks:
             run = fitter.on_sample(min(k, len(weighted.rows)), self._covariance, fitting.HASTY)

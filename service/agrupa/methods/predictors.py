@@ -85,10 +85,15 @@ class Prototypes(Predictor):
         """The positions of the rows that have stand-ins for gaps, and their assignment by their other cells."""
         assert batch.stand_ins is not None
         positions = np.flatnonzero(batch.stand_ins.any(axis=1))
-        with reserve(costs.copies(4, len(positions), len(self.points) + self.points.shape[1])):
+        with reserve(costs.copies(4, len(positions), 2 + self.points.shape[1])):
             points = np.where(batch.stand_ins[positions], np.nan, batch.points[positions])
-            squares = np.array([np.nansum((points - prototype) ** 2, axis=1) for prototype in self.points])
-            return positions, Assignment(self.labels[squares.argmin(axis=0)], np.sqrt(squares.min(axis=0)))
+            least = np.full(len(positions), np.inf)
+            labels = np.zeros(len(positions), np.int64)
+            for prototype, label in zip(self.points, self.labels, strict=True):
+                squares = np.nansum((points - prototype) ** 2, axis=1)
+                labels[squares < least] = label
+                least = np.minimum(squares, least)
+            return positions, Assignment(labels, np.sqrt(least))
 
     def predict(self, batch: Batch) -> Assignment:
         count, width = batch.points.shape

@@ -115,7 +115,9 @@ def account_for_new_rows(dataset: Dataset, observed: Summary) -> None:
 def model_features(model: Model) -> list[Column]:
     """The columns that a model was fitted on, with no cells."""
     return [
-        Column(c.name, c.type, "feature", NO_VALUES, c.levels, c.weight, None, c.part_of)
+        Column(
+            c.name, c.type, "feature", NO_VALUES, c.levels, c.weight, None, c.part_of, c.missing_values or ()
+        )
         for c in model.columns
     ]
 

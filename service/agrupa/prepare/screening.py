@@ -5,9 +5,11 @@ from scipy import special
 
 from agrupa.context import Cost, hold, reserve, scope, warn
 from agrupa.errors import listed
+from agrupa.kernels.distances.coordinates import leading_scores
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.stacking import stack
 from agrupa.prepare.dataset import Dataset
+from agrupa.prepare.redundancy import acts_as_category, dummy_sets, with_dummies_joined, without_bands
 from agrupa.schemas.clustering import ClusteringOptions
 from agrupa.tables.table import Column
 from agrupa.tables.vectors import as_callers_see
@@ -22,35 +24,21 @@ _MOST_BINS = 6
 _ROWS_PER_BIN = 25
 # A longer vector is tested by this many principal components, which hold what would shape its clusters.
 _COMPONENTS = 16
-# Rounds of subspace iteration. A few are enough for the directions that stand out (Halko et al. 2011).
-_ROUNDS = 4
 _ADVICE = "Set `screen_categories` to false."
 
 
-def acts_as_category(column: Column) -> bool:
-    """Whether a column is categorical, or holds only the numbers 0 and 1. A vector's part never is."""
-    if column.part_of is not None:
-        return False
-    values = column.values
-    return column.is_categorical or bool(((values == 0) | (values == 1) | np.isnan(values)).all())
-
-
-def _leading_components(parts: list[Column], rng: np.random.Generator) -> list[Column]:
+def _leading_components(parts: list[Column]) -> list[Column]:
     """Columns that stand for a vector: its parts if they are few, else its first principal components."""
     if len(parts) <= _COMPONENTS:
         return parts
     count = len(parts[0].values)
     cells = count * len(parts)
-    with reserve(Cost(20 * cells, 10 * _ROUNDS * cells, _ADVICE)):
+    with reserve(Cost(20 * cells, 40 * cells, _ADVICE)):
         centred = stack([part.values for part in parts], count)
         is_missing = np.isnan(centred)
         centred -= np.nanmean(centred, axis=0)
         centred[is_missing] = 0
-        basis = rng.normal(size=(len(parts), _COMPONENTS))
-        for _ in range(_ROUNDS):
-            basis = np.linalg.qr(centred.T @ (centred @ basis)).Q
-        left, spreads, _ = np.linalg.svd(centred @ basis, full_matrices=False)
-    scores = left * spreads
+        scores = leading_scores(centred, _COMPONENTS)
     scores[is_missing.all(axis=1)] = np.nan
     return list(map(Column.with_values, parts, scores.T))
 
@@ -86,12 +74,12 @@ def _is_related(counts: Matrix, starts: Indices, itself: int, significance: floa
     return bool(np.delete(is_sure & is_strong, itself).any())
 
 
-def _unrelated_categories(columns: list[Column], rng: np.random.Generator) -> list[str]:
+def unrelated_categories(columns: list[Column]) -> list[str]:
     """Chi-square tests of each category against every other column, with Bonferroni's correction."""
     categories = sum(map(acts_as_category, columns))
     if not categories:
         return []
-    columns = [column for group in as_callers_see(columns) for column in _leading_components(group, rng)]
+    columns = [column for group in as_callers_see(columns) for column in _leading_components(group)]
     count = len(columns[0].values)
     cells = count * sum(min(len(column.levels) or _MOST_BINS, _MOST_LEVELS) for column in columns)
     # The indicators are held twice, beside their flags.
@@ -124,9 +112,9 @@ def screened(dataset: Dataset, options: ClusteringOptions) -> Dataset:
     with scope():
         sample = dataset.sample(_SCREENED_ROWS, rng).table
         weighted = [column for column in sample.features if column.weight > 0]
-        names = _unrelated_categories(
-            [column for column in weighted if not np.isnan(column.values).all()], rng
-        )
+        known = [column for column in weighted if not np.isnan(column.values).all()]
+        names = unrelated_categories(without_bands(with_dummies_joined(known)))
+        names += [own.name for run in dummy_sets(known) if run[0].name in names for own in run[1:]]
     others = [column for column in weighted if column.name not in names]
     if (
         not names

@@ -137,12 +137,14 @@ class Preprocessor:
         }
         if any(feature.part_of for feature in features):
             by_column["part_of"] = [feature.part_of for feature in features]
+        if any(feature.missing_values for feature in features):
+            by_column["missing_values"] = [list(feature.missing_values) or None for feature in features]
         for step in self.steps:
             saved = step.save()
             fields |= saved.fields
             by_column |= saved.by_column
         entries = zip(*by_column.values(), strict=True)
         stored = [ModelColumn(**dict(zip(by_column, entry, strict=True))) for entry in entries]
-        if "part_of" in by_column or "transform" in by_column:
+        if by_column.keys() & {"part_of", "missing_values", "transform"}:
             stored = [column.sparse() for column in stored]
         return {"columns": stored, "table_columns": [column.name for column in columns], **fields}

@@ -24,8 +24,8 @@ _COLUMNS_IN_A_TASK = 32
 # Rough nanoseconds to judge a column.
 _COLUMN_WORK = 100_000
 
-# An exponential column has 2. On public tables, a lower limit also blurred groups of unequal size.
-_SKEWED = 1.5
+# An exponential column has 2, and a log-normal one with σ = 0.25 has this.
+_SKEWED = 0.75
 # A group with more skewness than this has a tail of its own.
 _SKEWED_GROUP = 1.0
 # Two groups are apart if their means differ by this many times the sum of their SDs. A uniform column has 1.73.
@@ -113,6 +113,12 @@ def _curves(quantiles: Matrix) -> list[Power | None]:
     return curves
 
 
+def powers_of(numbers: Matrix, weights: Vector | None = None) -> list[Power | None]:
+    """A curve for each column of (n, p), or None for one that is best left alone."""
+    columns = np.ascontiguousarray(numbers.T)
+    return _curves(np.array([_quantiles(values, weights) for values in columns]))
+
+
 def _sample(dataset: Dataset) -> tuple[Matrix, Vector | None]:
     """The numeric features and the weights of the same rows, wherever the table is."""
     most = int(np.clip(_SAMPLE_CELLS // len(dataset.features), _FEWEST_ROWS, _MOST_ROWS))
@@ -130,8 +136,7 @@ def fit_powers(dataset: Dataset, places: list[int]) -> list[Power | None]:
         numbers, weights = _sample(dataset)
 
         def curves_of(span: tuple[int, int]) -> list[Power | None]:
-            columns = np.ascontiguousarray(numbers[:, places[slice(*span)]].T)
-            return _curves(np.array([_quantiles(values, weights) for values in columns]))
+            return powers_of(numbers[:, places[slice(*span)]], weights)
 
         tasks = spans(len(places), _COLUMNS_IN_A_TASK)
         parts = parallel_map(curves_of, tasks, len(places) * _COLUMN_WORK, "transform")

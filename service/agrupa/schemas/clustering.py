@@ -22,7 +22,7 @@ class ClusteringOptions(QualityOptions):
     k: ClusterCount | Auto | None = None
     """The number of clusters. `auto` chooses it, and gives 1 if the table has no groups."""
     k_range: list[ClusterCount] | None = Field(default=None, min_length=2, max_length=2)
-    """[low, high] for `auto`; by default 1 to 10, and at most 100."""
+    """[low, high] for `auto`; at most 100. By default the search goes on while more clusters help."""
     screen_categories: bool = True
     """With `auto`, and on /analyze: set aside categories that are related to no other column."""
     include: Sequence[str] = []
@@ -36,7 +36,7 @@ class SweepEntry(Answer):
     calinski_harabasz: float | None
     davies_bouldin: float | None
     gap: float | None
-    """How much lower log WCSS is than in reference data with no groups."""
+    """How much lower the log WCSS of k-means is than in reference data with no groups."""
     gap_se: float | None
     height: float | None = None
     """Trees: the height of the merge that would leave one cluster fewer."""
@@ -45,9 +45,12 @@ class SweepEntry(Answer):
 class Selection(Answer):
     k: int
     structure: Structure
-    """Decided against reference data with no groups, clustered in the same way; never by p-values."""
+    """`strong` and `moderate` clusters have a valley between them. `weak` ones overlap, in a table that is lumpier
+    than reference data with no groups."""
     reason: str
     elbow_k: int | None
+    working_k: int | None
+    """With structure `none`: a number of convenient segments, to give as `k`."""
     jump_k: int | None = None
     """Trees: the k at the largest jump in merge height."""
     rows_scored: int

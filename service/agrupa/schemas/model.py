@@ -22,6 +22,7 @@ class ModelColumn(Stored):
     weight: float = Field(default=1, ge=0, le=1e250)
     part_of: str | None = None
     """For one number of a `vector` column, that column's name."""
+    missing_values: list[Level] | None = None
     transform: StoredTransform | None = None
     centre: float = 0
     spread: float = Field(default=1, gt=0)

@@ -40,11 +40,14 @@ class ColumnSpec(Options):
     type: ColumnType | None = None
     """Inferred if left out. For `asymmetric`, two absences do not count as a match."""
     levels: list[Level] | None = Field(default=None, min_length=1)
-    """Ordinal: from low to high. Binary and asymmetric: [absent, present]."""
+    """Ordinal: from low to high. Binary and asymmetric: [absent, present]; an absent level of "(blank)" takes
+    the empty cells."""
     weight: Weight = 1
     """Multiplies the column's term, after scaling: its squared difference, for Euclidean measures."""
     transform: Transform | None = None
     """For a numeric column, in place of the request's `transform`."""
+    missing_values: list[Level] | None = Field(default=None, max_length=100)
+    """In place of the request's `missing_values`."""
 
 
 def _named(value: Any) -> Any:
@@ -74,6 +77,8 @@ class ReadingOptions(Options):
     """CSV: the text encoding, if it is not UTF-8, Windows-1252 or marked by a byte-order mark."""
     sheet: str | RowNumber | None = None
     """xlsx: the sheet's name, or its position from 0."""
+    missing_values: list[Level] | None = Field(default=None, max_length=100)
+    """Codes that mean a missing cell, such as [-99]. Left out, /analyze looks for the usual ones."""
     skip_rows: list[RowNumber] | None = None
     """Rows to leave out, such as a row of units, from 0 below the header. They keep their place, with null."""
     totals_row: bool | None = None

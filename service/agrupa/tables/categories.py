@@ -17,6 +17,8 @@ from agrupa.tables.table import Level
 
 _NO = {"0", "no", "n", "false", "f", "não", "nao", "falso", "nein", "falsch", "non", "faux"}
 _YES = {"1", "yes", "y", "true", "t", "sim", "s", "verdadeiro", "ja", "j", "wahr", "oui", "vrai", "sí", "si"}
+# As the first of two levels, this takes the empty cells, as a tick box needs.
+BLANK = "(blank)"
 # Enough cells to rule out most other columns, before all are compared.
 _FIRST_LOOK = 4
 # The lengths of codes such as EU and LATAM.
@@ -159,7 +161,8 @@ def _stripped(value: Level) -> str:
     return as_text(value).strip()
 
 
-def _number(value: Level) -> float | None:
+def number_in(value: Level) -> float | None:
+    """The number that a value spells, if any."""
     try:
         return float(as_text(value).replace(",", "."))
     except ValueError:
@@ -170,7 +173,7 @@ class _LevelFinder:
     """Finds a value among declared levels: by its exact text first, then by ever looser likeness."""
 
     def __init__(self, levels: Sequence[Level], two_valued: bool) -> None:
-        keys: list[_Key] = [as_text, _stripped, folded, _number]
+        keys: list[_Key] = [as_text, _stripped, folded, number_in]
         if two_valued:
             keys.append(truth)
         self._lookups = [(key, self._positions_by(key, levels)) for key in keys]
@@ -227,4 +230,5 @@ def match_levels(
             f"Column '{name}' has {listed(unseen)}, which the first table did not. Such a value matches no "
             "level, and sets no indicator.",
         )
-    return distinct.mapped(positions)
+    values = distinct.mapped(positions)
+    return np.nan_to_num(values) if two_valued and levels[0] == BLANK else values

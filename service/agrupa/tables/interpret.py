@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from agrupa.context import Cost, hold
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
 from agrupa.kernels.jit import Vector
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
@@ -20,11 +21,12 @@ from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.column_types import Origin, by_content, carried, declared
 from agrupa.tables.ids import could_be_id, row_names, sent_row_names
 from agrupa.tables.lists import holds_lists
+from agrupa.tables.missing_codes import without_codes
 from agrupa.tables.names import LISTED_COLUMNS, ColumnNames, column_names, declared_names
 from agrupa.tables.raw import Cells, RawTable, is_text
 from agrupa.tables.rows import Rows
 from agrupa.tables.skipping import TOTALS, kept_cells, rows_to_read
-from agrupa.tables.table import Column, Table
+from agrupa.tables.table import Column, Level, Table
 from agrupa.tables.totals import find_totals, totals_error
 from agrupa.tables.vectors import Vectors
 
@@ -123,6 +125,22 @@ def _read(raw: RawTable, options: ReadingOptions, plan: _Plan, ids: Cells | None
     if totals and not totals.is_certain:
         raise totals_error(totals, rows)
     return _Reading(kept, rows, dict(zip(plan.names, parsed, strict=True)), naming)
+
+
+def _without_codes(
+    reading: _Reading, codes: dict[str, Sequence[Level]], options: ReadingOptions, plan: _Plan
+) -> _Reading:
+    """With the cells empty that hold one of their column's `codes`. Ids stay as they are."""
+    if not any(codes.values()):
+        return reading
+    hold(Cost(16 * len(reading.kept) * len(plan.names)))
+    emptied = [
+        cells if name in reading.naming else without_codes(cells, codes.get(name, ()))
+        for name, cells in zip(plan.names, reading.kept.columns, strict=True)
+    ]
+    kept = replace(reading.kept, columns=emptied, matrix=None)
+    parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric)
+    return reading._replace(kept=kept, columns=dict(zip(plan.names, parsed, strict=True)))
 
 
 def _unnamed(raw: RawTable, names: list[str]) -> set[str]:
@@ -226,7 +244,10 @@ def interpret(
         numeric.add(weight_name)
     # An empty header marks an index only beside headers that are not.
     unnamed = _unnamed(raw, lookup.names) if any(raw.names or ()) else set()
-    reading = _read(raw, options, _Plan(lookup.names, numeric, taken, unnamed, id_name, weight_name), ids)
+    plan = _Plan(lookup.names, numeric, taken, unnamed, id_name, weight_name)
+    codes: dict[str, Sequence[Level]] = dict.fromkeys(lookup.names, options.missing_values or ())
+    codes |= {name: spec.missing_values for name, spec in specs.items() if spec.missing_values is not None}
+    reading = _without_codes(_read(raw, options, plan, ids), codes, options, plan)
     if not len(reading.rows):
         raise TableError("Every row of the table is empty.", option="data")
 
@@ -253,6 +274,8 @@ def interpret(
             own = [_stand_in(parsed, "weight" if name == weight_name else role)]
         if spec:
             own = [column._replace(weight=spec.weight, transform=spec.transform) for column in own]
+        if codes[name] and own[0].part_of is None:
+            own = [own[0]._replace(missing_values=codes[name])]
         columns += own
 
     table = _assemble(reading, columns, read)
@@ -305,7 +328,10 @@ def interpret_like(
     numeric = {name for name, group in by_name.items() if group[0].type == "numeric"}
     id_name = lookup.find_optional(options.id_column, "id_column")
     plan = _Plan(lookup.names, numeric, by_name, _unnamed(raw, lookup.names), id_name)
-    reading = _read(raw, options, plan, ids)
+    codes: dict[str, Sequence[Level]] = {
+        name: [*group[0].missing_values, *(options.missing_values or ())] for name, group in by_name.items()
+    }
+    reading = _without_codes(_read(raw, options, plan, ids), codes, options, plan)
 
     # The first table has settled the types, and `skip_rows` never applies to `against`.
     origin = Origin(

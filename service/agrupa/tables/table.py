@@ -34,6 +34,8 @@ class Column(NamedTuple):
     transform: str | None = None
     # A `vector` column is held as numeric columns, emb[0], emb[1] and so on, each `part_of` emb.
     part_of: str | None = None
+    # The codes that were read as missing cells.
+    missing_values: Sequence[Level] = ()
 
     @property
     def is_categorical(self) -> bool:
@@ -47,9 +49,7 @@ class Column(NamedTuple):
 
     def with_values(self, values: Vector) -> "Column":
         """The column with other cells. On a wide table, `_replace` would take as long as copying them."""
-        return Column(
-            self.name, self.type, self.role, values, self.levels, self.weight, self.transform, self.part_of
-        )
+        return Column._make((*self[:3], values, *self[4:]))
 
     def header(self) -> "Column":
         """The column with no cells."""

@@ -11,6 +11,9 @@ from agrupa.kernels.jit import Indices, Matrix, Vector
 LANDMARKS = 500
 # An eigenvalue below this share of the largest is taken for rounding error.
 _EIGENVALUE_TOLERANCE = 1e-10
+# Subspace iteration carries a few more axes than are wanted, through a few rounds.
+_SPARE_AXES = 8
+_ROUNDS = 3
 
 
 def evenly_spaced(count: int, most: int) -> Indices:
@@ -22,6 +25,19 @@ def principal_axes(centred: Matrix) -> tuple[Vector, Matrix]:
     """For centred rows (n, p): the SD along each axis, largest first, and the axes as rows (min(n, p), p)."""
     _, singular_values, axes = np.linalg.svd(centred, full_matrices=False)
     return singular_values / np.sqrt(max(len(centred) - 1, 1)), axes
+
+
+def leading_scores(centred: Matrix, count: int) -> Matrix:
+    """Centred rows (n, p) on their first `count` principal components, or as many as there are.
+
+    By subspace iteration (Halko, Martinsson and Tropp 2011), which finds the directions that stand out.
+    """
+    basis = np.random.default_rng(0).normal(size=(centred.shape[1], count + _SPARE_AXES))
+    for _ in range(_ROUNDS):
+        basis = np.linalg.qr(centred.T @ (centred @ basis)).Q
+    scores = centred @ basis
+    _, axes = np.linalg.eigh(scores.T @ scores)
+    return np.ascontiguousarray(scores @ axes[:, ::-1][:, : min(count, len(centred))])
 
 
 def _real_axes(eigenvalues: Vector) -> Indices:

@@ -90,7 +90,8 @@ def sorted_edges(merges: Merges, are_squared: bool) -> Merges:
     return Merges(merges.a[order], merges.b[order], np.sqrt(heights) if are_squared else heights)
 
 
-def _spanning_tree(space: Space) -> Merges:
+def spanning_tree(space: Space) -> Merges:
+    """The edges of the minimum spanning tree, from the shortest up."""
     if space.kind not in (EUCLIDEAN, SQUARES):
         merges = span_by_tiles(space)
     elif has_few_dimensions(space):
@@ -110,9 +111,9 @@ def build_tree(space: Space, linkage: str, gini: float = USUAL_GINI) -> Tree:
     if linkage == "divisive":
         return _divisive_tree(space)
     if linkage == "single":
-        return Tree.from_merges(_spanning_tree(space), np.arange(space.targets - 1))
+        return Tree.from_merges(spanning_tree(space), np.arange(space.targets - 1))
     if linkage == "genie":
-        return genie_tree(_spanning_tree(space), gini)
+        return genie_tree(spanning_tree(space), gini)
 
     code = LINKAGES[linkage]
     if linkage in GEOMETRIC and space.kind != PRECOMPUTED:

@@ -19,6 +19,8 @@ _BREATHING_DEPTH = 2
 # Reference tables are averaged, so one poor optimum among them does little harm.
 _QUICK_RESTARTS = 2
 _MAX_ITERATIONS = 300
+# Above this k, restarts seldom beat splitting a cluster of the k before, and take far longer.
+_MOST_RESTARTED = 12
 
 
 def _possible(space: Space, ks: Sequence[int]) -> list[int]:
@@ -28,15 +30,15 @@ def _possible(space: Space, ks: Sequence[int]) -> list[int]:
 
 
 def careful_labelings(space: Space, ks: Sequence[int], rng: np.random.Generator) -> list[Indices]:
-    """Labels near the optimum for each k. On a large table, each starts from the centres of the k before."""
+    """Labels near the optimum for each k. On a large table or at a high k, each starts from the k before."""
     rows = space.rows
     centres = rows[:1]
-    labelings = []
+    labelings: list[Indices] = []
     for k in _possible(space, ks):
         if k == 1:
             labelings.append(np.zeros(len(rows), np.int64))
             continue
-        if len(rows) <= SMALL_TABLE:
+        if len(rows) <= SMALL_TABLE and (k <= _MOST_RESTARTED or not labelings):
             start = best_of_restarts(space, k, _CAREFUL_RESTARTS, rng)
         else:
             start = grown(rows, centres, k, rng)
@@ -47,11 +49,13 @@ def careful_labelings(space: Space, ks: Sequence[int], rng: np.random.Generator)
 
 def quick_labelings(space: Space, ks: Sequence[int], rng: np.random.Generator) -> list[Indices]:
     """Labels at a local optimum for each k."""
-    labelings = []
+    rows = space.rows
+    centres = rows[:1]
+    labelings: list[Indices] = []
     for k in _possible(space, ks):
-        if k == 1:
-            labels = np.zeros(space.targets, np.int64)
-        else:
-            labels, _, _ = nearest_centres(space.rows, best_of_restarts(space, k, _QUICK_RESTARTS, rng))
-        labelings.append(labels)
+        if k > _MOST_RESTARTED and labelings:
+            centres = lloyd(start_run(rows, grown(rows, centres, k, rng)), _MAX_ITERATIONS).centres
+        elif k > 1:
+            centres = best_of_restarts(space, k, _QUICK_RESTARTS, rng)
+        labelings.append(nearest_centres(rows, centres)[0])
     return labelings

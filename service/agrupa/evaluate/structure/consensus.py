@@ -1,0 +1,119 @@
+"""The likeliest grouping where groups overlap: of many mixtures, the one that the others and the neighbours back.
+
+No one model, scaling or information criterion is right on most real tables, but wrong answers seldom agree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agrupa.evaluate.structure.graph import Graph
+from agrupa.evaluate.structure.sample import Sample
+from agrupa.evaluate.structure.separated import renumbered
+from agrupa.evaluate.structure.views import Candidate, View, indicators, reduced, seen, sphered
+from agrupa.kernels.jit import IndexMatrix, Indices, Matrix
+from agrupa.kernels.mixture.em import Observations, Run
+from agrupa.kernels.mixture.model import COVARIANCES, FULL, TIED, Layout
+from agrupa.kernels.mixture.search import Search
+from agrupa.kernels.partition.seeds import squares_space
+from agrupa.kernels.partition.sweep import quick_labelings
+from agrupa.kernels.validity.agreement import adjusted_rand, cross
+from agrupa.parallel import parallel_map
+
+MOST_ROWS = 1_200
+_NEIGHBOURS = 10
+# A cluster's own covariance has a parameter for every pair of columns, so wider tables go by their components.
+_MOST_COLUMNS = 15
+COMPONENTS = 12
+# Neighbours and starts are found in this many dimensions at most.
+_MOST_COORDINATES = 64
+# No cluster is narrower than this share of a column's variance.
+_LEAST_VARIANCE = 1e-3
+# Labels settle long before the likelihood does.
+_ITERATIONS = 40
+_TOL = 1e-3
+# Categories look the same in every view, so alone they get this many sets of starts.
+_TRIES_OF_CATEGORIES = 4
+# Rough nanoseconds for each row in the fits of one view at one k.
+_ROW_WORK = 10_000
+
+
+def agreement(first: Indices, second: Indices) -> float:
+    """The adjusted Rand index, on the first rows of a sample that both label."""
+    count = min(len(first), len(second))
+    known = (first[:count] >= 0) & (second[:count] >= 0)
+    return adjusted_rand(cross(first[:count][known], second[:count][known]))
+
+
+def mixture_search(numbers: Matrix, codes: IndexMatrix, covariance: int) -> Search:
+    """For a view's numbers (n, p) and categories (n, c)."""
+    width = numbers.shape[1]
+    starts = np.append(0, np.cumsum(codes.max(axis=0) + 1))
+    layout = Layout(np.arange(width), width + np.arange(codes.shape[1]), np.ones(codes.shape[1]), starts)
+    observations = Observations(np.ascontiguousarray(np.hstack([numbers, codes])), layout)
+    return Search(observations, covariance, _LEAST_VARIANCE * numbers.var(axis=0) + 1e-12)
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """The sample in one view: coordinates to start from, and a search for each covariance."""
+
+    view: View
+    guides: list[Matrix]
+    searches: list[Search]
+    components: int | None
+
+    @classmethod
+    def of(cls, sample: Sample, view: View) -> "_Setting":
+        numbers = seen(sample.numbers, view)
+        joined = np.hstack([numbers, indicators(sample.codes)])
+        guides = [np.ascontiguousarray(reduced(joined - joined.mean(axis=0), _MOST_COORDINATES))]
+        components = min(COMPONENTS, len(sample) - 1) if numbers.shape[1] > _MOST_COLUMNS else None
+        numbers = reduced(numbers, components or _MOST_COLUMNS)
+        guides.append(sphered(numbers) if numbers.size else guides[0])
+        kinds = (TIED, FULL) if numbers.size else (TIED,)
+        return cls(view, guides, [mixture_search(numbers, sample.codes, kind) for kind in kinds], components)
+
+    def candidates(self, k: int, rng: np.random.Generator) -> list[Candidate]:
+        starts = [quick_labelings(squares_space(guide), [k], rng)[0] for guide in self.guides]
+        found = []
+        for search in self.searches:
+            runs: list[Run] = [search.run_from(labels, k) for labels in starts]
+            for run in runs:
+                run.advance_on(search.observations, _ITERATIONS, _TOL)
+            likeliest = max(runs, key=lambda run: run.score)
+            labels = renumbered(search.observations.posterior(likeliest.parameters).labels)
+            finder = COVARIANCES[search.limits.covariance]
+            found.append(Candidate(labels, self.view, finder, components=self.components))
+        return found
+
+
+class Consensus:
+    """For the first rows of a sample."""
+
+    def __init__(self, sample: Sample, views: list[View], least_share: float) -> None:
+        self._count = len(sample)
+        self._least_size = max(least_share * len(sample), 1)
+        if not sample.numbers.size:
+            views = views[:1] * _TRIES_OF_CATEGORIES
+        work = _ROW_WORK * len(sample)
+        self._settings = parallel_map(lambda view: _Setting.of(sample, view), views, work)
+        self._graphs = parallel_map(lambda own: Graph.of(own.guides[0], _NEIGHBOURS), self._settings, work)
+
+    def _score(self, labels: Indices, rivals: list[Candidate]) -> float:
+        backing = np.mean([agreement(labels, rival.labels) for rival in rivals])
+        return float(backing + np.mean([graph.cohesion(labels) for graph in self._graphs]))
+
+    def ranked(self, ks: Sequence[int], rng: np.random.Generator) -> list[tuple[float, Candidate]]:
+        """The fits at these ks that have no cluster empty or too small, with their scores."""
+
+        def scored(task: tuple[int, np.random.Generator]) -> list[tuple[float, Candidate]]:
+            k, own_rng = task
+            fits = [fit for setting in self._settings for fit in setting.candidates(k, own_rng)]
+            usable = [fit for fit in fits if fit.k == k and np.bincount(fit.labels).min() >= self._least_size]
+            return [(self._score(fit.labels, fits), fit) for fit in usable]
+
+        tasks = list(zip(ks[::-1], rng.spawn(len(ks)), strict=True))
+        work = _ROW_WORK * self._count * len(ks) * len(self._settings)
+        return [fit for part in parallel_map(scored, tasks, work, "models")[::-1] for fit in part]

@@ -1,0 +1,249 @@
+"""A Finding: what a sample shows, from groups that are plainly apart down to none at all."""
+
+from functools import cached_property
+
+import numpy as np
+
+from agrupa.context import hold
+from agrupa.evaluate.outliers import most_outlying_rows, tiny_clusters
+from agrupa.evaluate.structure import consensus, null_test
+from agrupa.evaluate.structure.consensus import Consensus, agreement
+from agrupa.evaluate.structure.graph import Graph, extended
+from agrupa.evaluate.structure.sample import Sample
+from agrupa.evaluate.structure.separated import judged_points, renumbered, separated_groups
+from agrupa.evaluate.structure.shapes import LIKELY, MOST_DIMENSIONS, Shapes
+from agrupa.evaluate.structure.ties import category_scores
+from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, pairs_of
+from agrupa.evaluate.structure.views import POWERS, Candidate, View, indicators, seen, usual_views
+from agrupa.kernels.duplicates import count_distinct
+from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.partition.seeds import squares_space
+from agrupa.kernels.partition.sweep import careful_labelings
+from agrupa.prepare import costs
+from agrupa.prepare.screening import unrelated_categories
+from agrupa.schemas.clustering import Structure
+
+MOST_CLUSTERS = 100
+# Overlapping groups are sought this many ks at a time, until the best is not among the last few.
+_KS_AT_ONCE = 9
+_LAST_KS = 2
+_ROWS_PER_CLUSTER = 5
+# Two labelings are the same groups from this adjusted Rand index on, and mostly the same from this one.
+_SAME = 0.9
+_MOSTLY_SAME = 0.75
+# A few rows that stand apart can hide the groups in the rest. So a group with this share of the rows is tested
+# for further groups, and more strictly.
+_BULK = 0.75
+_STRICTER = 1.6
+# Density says little on fewer rows.
+_FEWEST_ROWS_FOR_SHAPES = 50
+# Shapes are preferred to compact clusters if they cut less than this share as many links between neighbours.
+_LEAK_RATIO = 0.6
+# Setting outlying rows aside can uncover more, but seldom many times.
+_TRIMMINGS = 6
+# The searches hold arrays with an entry for each row and cell, and take about this many nanoseconds for each row.
+_CELLS_PER_ROW = 1_500
+_ROW_WORK = 2e5
+
+
+class Finding:
+    """`views` are the usual ones unless given. `least_share` is that of the smallest cluster that is wanted."""
+
+    def __init__(
+        self, sample: Sample, seed: int, views: list[View] | None = None, least_share: float | None = None
+    ) -> None:
+        width = sample.numbers.shape[1] + int((sample.codes.max(axis=0) + 1).sum())
+        cost = costs.copies(1, len(sample), 8 * width + min(_CELLS_PER_ROW, 5 * len(sample)))
+        hold(cost._replace(work=_ROW_WORK * len(sample)))
+        self._seed = seed
+        self._least_share = least_share
+        self.views = views or usual_views(sample)
+        outlying = most_outlying_rows(len(sample))
+        if least_share is not None:
+            outlying = min(outlying, int(np.ceil(least_share * len(sample))) - 1)
+        self.isolated = np.zeros(0, np.int64)
+        if outlying and sample.numbers.size:
+            rows = Graph.of(judged_points(seen(sample.numbers, self.evenest_view)), outlying).isolated()
+            self.isolated = np.sort(sample.positions[rows])
+            sample = sample.take(np.delete(np.arange(len(sample)), rows))
+        self.sample = sample
+        self._least_size = max(int(np.ceil((least_share or 0) * len(sample))), 2)
+        self._outlying = outlying
+        self._least_overlapping = max(self._least_size, outlying // 2) / len(sample)
+
+    def _rng(self, purpose: int) -> np.random.Generator:
+        """One for each search, so that none depends on which others ran."""
+        return np.random.default_rng([self._seed, purpose])
+
+    @property
+    def evenest_view(self) -> View:
+        """The view in which long tails count least."""
+        return POWERS if POWERS in self.views else self.views[0]
+
+    def most_clusters(self, enough: int) -> int:
+        """How many clusters the different rows allow, or `enough` if that is more."""
+        cells = np.hstack([self.sample.exact, self.sample.codes, np.zeros((len(self.sample), 1))])
+        return min(count_distinct(np.ascontiguousarray(cells), enough), max(len(cells) - 1, 1))
+
+    def suits_size(self, labels: Indices) -> bool:
+        """Whether no cluster of the sample's rows is smaller than was asked for."""
+        return self._least_share is None or bool(np.bincount(labels).min() >= self._least_share * len(labels))
+
+    def coordinates(self, count: int) -> Matrix:
+        """The first rows' numbers and categories, centred."""
+        sample = self.sample.head(count)
+        joined = np.hstack([seen(sample.numbers, self.evenest_view), indicators(sample.codes)])
+        return np.ascontiguousarray(joined - joined.mean(axis=0))
+
+    @cached_property
+    def _shapes(self) -> Shapes | None:
+        count, width = self.sample.numbers.shape
+        is_visible = 1 < width <= MOST_DIMENSIONS and count >= _FEWEST_ROWS_FOR_SHAPES
+        return Shapes(self.sample, self.views) if is_visible and not self.sample.codes.size else None
+
+    @cached_property
+    def _consensus(self) -> Consensus:
+        return Consensus(self.sample.head(consensus.MOST_ROWS), self.views, self._least_overlapping)
+
+    @cached_property
+    def separated(self) -> Candidate | None:
+        """The most groups with a valley between every two, if there are any."""
+        if not self.sample.numbers.size or len(self.sample) < 2 * self._least_size:
+            return None
+        compact = separated_groups(self.sample, self.views, self._least_size, self._outlying, self._rng(0))
+        shapes = self._shapes
+        shaped = shapes.peaks(self._least_size, MOST_CLUSTERS) if shapes else None
+        if not (compact and shaped and shapes):
+            return compact or shaped
+        if compact.k == shaped.k:
+            is_better = shapes.leak(shaped.labels) < _LEAK_RATIO * shapes.leak(compact.labels)
+            return shaped if is_better and agreement(compact.labels, shaped.labels) < _SAME else compact
+        # Seen along a line, the arms of one bent shape can pass for groups.
+        return compact if compact.k > shaped.k and shapes.are_slight_peaks(compact.labels) else shaped
+
+    def _is_lumpy(self, sample: Sample, standard_errors: float) -> bool:
+        if sample.codes.size and len(unrelated_categories(sample.columns())) < sample.codes.shape[1]:
+            return True
+        numbers = sample.head(null_test.MOST_ROWS).numbers
+        view = self.evenest_view._replace(transform="auto") if len(self.views) > 1 else self.views[0]
+        return null_test.is_lumpy(seen(numbers, view), standard_errors, self._rng(2))
+
+    @cached_property
+    def has_overlapping(self) -> bool:
+        """Whether the table, or the bulk of it, is lumpier than a single group would be."""
+        separated = self.separated
+        if separated is None:
+            return self._is_lumpy(self.sample, null_test.STANDARD_ERRORS)
+        if separated.finder == "genie":
+            # A bent shape is lumpy by nature.
+            return False
+        sizes = np.bincount(separated.labels)
+        bulk = self.sample.take(np.flatnonzero(separated.labels == sizes.argmax()))
+        return len(bulk) > _BULK * len(self.sample) and self._is_lumpy(
+            bulk, _STRICTER * null_test.STANDARD_ERRORS
+        )
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether there is any structure."""
+        return self.separated is not None or self.has_overlapping
+
+    def _overlapping(self, low: int, high: int) -> Candidate | None:
+        high = min(high, max(min(len(self.sample), consensus.MOST_ROWS) // _ROWS_PER_CLUSTER, low))
+        ranked = []
+        for first in range(low, high + 1, _KS_AT_ONCE):
+            ks = range(first, min(first + _KS_AT_ONCE, high + 1))
+            ranked += self._consensus.ranked(ks, self._rng(first + 10))
+            if not ranked or max(ranked, key=lambda fit: fit[0])[1].k not in ks[-_LAST_KS:]:
+                break
+        return max(ranked, key=lambda fit: fit[0])[1] if ranked else None
+
+    def _slices(self, k: int) -> Candidate:
+        """k-means, fitted again without the rows of any cluster that is too small."""
+        points = self.coordinates(len(self.sample))
+        core = np.arange(len(points))
+        for _ in range(_TRIMMINGS):
+            (labels,) = careful_labelings(squares_space(points[core]), [k], self._rng(3))
+            fitted = core
+            core = core[np.bincount(labels)[labels] >= self._least_overlapping * len(points)]
+            if len(core) == len(fitted) or len(core) < max(k, len(points) / 2):
+                break
+        everyone = np.full(len(points), -1)
+        everyone[fitted] = labels
+        return Candidate(everyone, self.evenest_view, "kmeans")
+
+    def at(self, k: int) -> Candidate:
+        """The best k clusters, for k above 1. Rows that fit none may have the label −1."""
+        if self.separated and self.separated.k == k:
+            return self.separated
+        if not self.has_groups and not self.sample.codes.size:
+            return self._slices(k)
+        best = self._overlapping(k, k)
+        if shapes := self._shapes:
+            least = self._least_overlapping * len(self.sample)
+            cuts = [cut for cut in shapes.cuts(k) if np.bincount(cut.labels).min() >= least]
+            shaped = min(cuts, key=lambda cut: shapes.leak(cut.labels), default=None)
+            if shaped and (not best or shapes.leak(shaped.labels) < _LEAK_RATIO * self._leak_of(best)):
+                return shaped
+        return best or self._slices(k)
+
+    def _leak_of(self, candidate: Candidate) -> float:
+        """With the rows that it does not label in the cluster of the nearest that it does."""
+        assert self._shapes
+        return self._shapes.leak(extended(candidate.labels, seen(self.sample.numbers, candidate.view)))
+
+    def best(self, low: int, high: int) -> Candidate | None:
+        """The best clusters with a k in this range. None for one cluster."""
+        separated = self.separated
+        high = self.most_clusters(high)
+        if high == 1 or (low == 1 and not self.has_groups):
+            return None
+        fewest = max(low, separated.k if separated else 2)
+        if fewest >= high or not self.has_overlapping:
+            return self.at(min(fewest, high))
+        if self._shapes and not separated:
+            # Once there are known to be groups, a slighter valley will do.
+            shaped = self._shapes.peaks(self._least_size, high, LIKELY)
+            if shaped and shaped.k >= low:
+                return shaped
+        best = self._overlapping(fewest, high)
+        if best is None or (
+            separated and best.k == separated.k and agreement(best.labels, separated.labels) >= _SAME
+        ):
+            return self.at(fewest)
+        return best
+
+    def _separation(self, sample: Sample, labels: Indices) -> float:
+        """That of the closest two clusters, by their numbers or their categories; 0 unless every two are apart."""
+        k = int(labels.max()) + 1
+        widest = np.zeros((k, k))
+        if sample.numbers.size:
+            pairs = pairs_of(judged_points(seen(sample.numbers, self.evenest_view)), labels)
+            widest = np.where(pairs.are_apart, pairs.separation, 0)
+        np.fill_diagonal(widest, np.inf)
+        for first, second in zip(*np.nonzero(np.triu(widest == 0)), strict=True):
+            if sample.codes.shape[1] < 2:
+                return 0.0
+            rows = np.flatnonzero((labels == first) | (labels == second))
+            sides = (labels[rows] == second).astype(np.int64)
+            pairs = pairs_of(
+                judged_points(category_scores(sample.codes[rows], sides * 1.0, self._rng(4))), sides
+            )
+            if not pairs.are_apart.all():
+                return 0.0
+            widest[first, second] = widest[second, first] = pairs.separation.min()
+        return float(widest.min())
+
+    def grade(self, labels: Indices) -> Structure:
+        """How real some clusters of the sample's first rows are."""
+        rows = np.flatnonzero(~np.isin(labels, tiny_clusters(np.bincount(labels))))
+        if not self.has_groups or not np.ptp(labels[rows]):
+            return "none"
+        separated = self.separated
+        likeness = agreement(labels, separated.labels) if separated else 0.0
+        if separated and likeness >= _SAME and len(np.unique(labels[rows])) <= separated.k:
+            return "strong" if separated.is_clear else "moderate"
+        separation = self._separation(self.sample.take(rows), renumbered(labels[rows]))
+        if separation >= CLEAR_SEPARATION:
+            return "strong"
+        return "moderate" if separation or likeness >= _MOSTLY_SAME else "weak"

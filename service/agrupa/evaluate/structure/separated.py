@@ -1,0 +1,159 @@
+"""The search for compact groups with a valley between every two, after ISO-SPLIT (Magland and Barnett 2015).
+
+The rows are cut into too many cells, and cells are joined until all that are left are apart.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agrupa.evaluate.outliers import OUTNUMBERED
+from agrupa.evaluate.structure.sample import Sample
+from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, pairs_of, within_sphered
+from agrupa.evaluate.structure.views import Candidate, View, reduced, seen, sphered
+from agrupa.kernels.duplicates import count_distinct
+from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.partition.iterations import lloyd
+from agrupa.kernels.partition.lloyd import start_run
+from agrupa.kernels.partition.seeds import greedy_centres
+from agrupa.kernels.statistics.moments import group_moments
+from agrupa.parallel import parallel_map
+
+# Few cells find a gap that many would straddle, and many find the groups of a crowded table.
+_CELLS = (2, 5, 14, 50)
+# Tried only if the others found at least a fifth as many groups.
+_MOST_CELLS = 160
+_ROWS_PER_CELL = 3
+# Rows are judged on at most this many principal components, and one for every few rows.
+_MOST_COMPONENTS = 32
+_ROWS_PER_COMPONENT = 5
+# Cells are reshaped this many times, each by a few of Lloyd's iterations.
+_RESHAPINGS = 3
+_ITERATIONS = 6
+# A lone valley is all the evidence for any structure, and is the best of about this many tries.
+_LUCK_OF_A_LONE_VALLEY = 20
+# A column is cut into blocks of this many rows or more, to look for a thin one between two dense ones.
+_BLOCK_ROWS = 10
+_MOST_BLOCKS = 40
+# Rough nanoseconds for each cell of the table in one search.
+_CELL_WORK = 300
+
+
+class _Start(NamedTuple):
+    """The cells are cut from `guide`, and judged on `points`, whose columns were picked from `choices`."""
+
+    view: View
+    points: Matrix
+    guide: Matrix
+    choices: int = 1
+
+
+def renumbered(labels: Indices) -> Indices:
+    """From 0, with no cluster empty."""
+    return np.asarray((np.cumsum(np.bincount(labels) > 0) - 1)[labels])
+
+
+def _reshaped(points: Matrix, labels: Indices) -> Indices:
+    """Lloyd's iterations in the clusters' own common shape, which turn cuts toward the narrow directions."""
+    points = within_sphered(points, labels)
+    means = group_moments(points, labels, int(labels.max()) + 1).mean
+    return renumbered(lloyd(start_run(points, means), _ITERATIONS).labels)
+
+
+def _cells(start: _Start, count: int, rng: np.random.Generator) -> Indices:
+    guide = start.guide
+    centres = greedy_centres(guide, count_distinct(guide, count), rng)
+    labels = renumbered(lloyd(start_run(guide, centres), _ITERATIONS).labels)
+    for _ in range(_RESHAPINGS):
+        labels = _reshaped(start.points, labels)
+    return labels
+
+
+def _joined(start: _Start, labels: Indices, least_size: int, outlying: int) -> tuple[Indices, float]:
+    """Labels of which every two clusters are apart, and the separation of the closest two."""
+    while labels.max() > 0:
+        sizes = np.bincount(labels)
+        luck = _LUCK_OF_A_LONE_VALLEY if len(sizes) == 2 else 1
+        pairs = pairs_of(start.points, labels, luck * start.choices)
+        is_small = (sizes < least_size) | ((sizes <= outlying) & (OUTNUMBERED * sizes <= sizes.max()))
+        must_join = ~pairs.are_apart | is_small | is_small[:, None]
+        closeness = np.where(must_join, pairs.separation, np.inf)
+        if not np.isfinite(closeness).any():
+            return labels, float(pairs.separation.min())
+        # Only two that are each other's closest join, so a group is whole before it is held against the next.
+        closest = closeness.argmin(axis=1)
+        clusters = np.arange(len(closest))
+        joins = (closest[closest] == clusters) & np.isfinite(closeness[clusters, closest])
+        labels = renumbered(np.where(joins, np.minimum(closest, clusters), clusters)[labels])
+    return labels, 0.0
+
+
+def _columns_with_valleys(points: Matrix) -> Indices:
+    """The columns in which some block of sorted rows is far wider than one on each side of it."""
+    blocks = min(len(points) // _BLOCK_ROWS, _MOST_BLOCKS)
+    if blocks < 3:
+        return np.zeros(0, np.int64)
+    widths = np.diff(np.quantile(points, np.linspace(0, 1, blocks + 1), axis=0), axis=0)
+    narrowest_below = np.minimum.accumulate(widths)
+    narrowest_above = np.minimum.accumulate(widths[::-1])[::-1]
+    ratios = widths / np.maximum(np.maximum(narrowest_below, narrowest_above), 1e-12)
+    # The log of a block's width has a standard error of one over the root of its rows.
+    return np.flatnonzero(np.log(np.maximum(ratios.max(axis=0), 1)) > 5 * np.sqrt(blocks / len(points)))
+
+
+def judged_width(count: int) -> int:
+    """As many dimensions as this many rows can bear."""
+    return int(np.clip(count // _ROWS_PER_COMPONENT, 2, _MOST_COMPONENTS))
+
+
+def judged_points(points: Matrix) -> Matrix:
+    """A view's points in that many dimensions."""
+    return reduced(points, judged_width(len(points)))
+
+
+def _starts(sample: Sample, views: list[View]) -> list[_Start]:
+    starts = []
+    for transform in dict.fromkeys(view.transform for view in views):
+        view = next(view for view in views if view.transform == transform)
+        columns = seen(sample.numbers, view)
+        points = judged_points(columns)
+        starts.append(_Start(view, points, points))
+        if points.shape[1] > 1:
+            starts.append(_Start(view, points, sphered(points)))
+        telling = _columns_with_valleys(columns) if sample.names else np.zeros(0, np.int64)
+        if 0 < len(telling) < columns.shape[1]:
+            chosen = judged_points(np.ascontiguousarray(columns[:, telling]))
+            starts.append(_Start(view, chosen, chosen, columns.shape[1]))
+    return starts
+
+
+def separated_groups(
+    sample: Sample, views: list[View], least_size: int, outlying: int, rng: np.random.Generator
+) -> Candidate | None:
+    """The most clusters, of `least_size` rows or more, that are all apart. None if there are no two.
+
+    Up to `outlying` rows beside a far larger cluster are no cluster either.
+    """
+    starts = _starts(sample, views)
+    most = max(len(sample) // _ROWS_PER_CELL, 2)
+
+    def search(task: tuple[_Start, int, np.random.Generator]) -> tuple[int, float, Candidate]:
+        start, count, own_rng = task
+        labels, separation = _joined(start, _cells(start, count, own_rng), least_size, outlying)
+        if labels.max() > 0:
+            # A cell that straddled a valley has left some rows on the wrong side.
+            again = _joined(start, _reshaped(start.points, labels), least_size, outlying)
+            labels, separation = max((labels, separation), again, key=lambda own: (own[0].max(), own[1]))
+        candidate = Candidate(labels, start.view, "valleys", separation >= CLEAR_SEPARATION)
+        return candidate.k, separation, candidate
+
+    def searches(counts: tuple[int, ...]) -> list[tuple[int, float, Candidate]]:
+        possible = sorted({min(count, most) for count in counts}, reverse=True)
+        tasks = [(start, count, rng.spawn(1)[0]) for count in possible for start in starts]
+        return parallel_map(search, tasks, _CELL_WORK * len(tasks) * starts[0].points.size, "valleys")
+
+    found = searches(_CELLS)
+    if most > _CELLS[-1] and max(k for k, _, _ in found) >= _CELLS[-1] / 5:
+        found += searches((_MOST_CELLS,))
+    k, _, best = max(found, key=lambda outcome: outcome[:2])
+    return best if k > 1 else None
