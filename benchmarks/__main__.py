@@ -1,7 +1,7 @@
 import argparse
 import os
 
-from benchmarks import density, extremes, formats, jobs, mixtures, preparation, sources
+from benchmarks import automatic, density, extremes, formats, jobs, mixtures, preparation, sources
 from benchmarks.client import Client
 from benchmarks.harness import run_jobs
 from tests.support import Server
@@ -11,6 +11,7 @@ TABLES = {
     "density": lambda server, client, only: run_jobs(server, client, density.JOBS, only),
     "mixtures": lambda server, client, only: run_jobs(server, client, mixtures.JOBS, only),
     "preparation": lambda server, client, only: run_jobs(server, client, preparation.JOBS, only),
+    "analyze": lambda server, client, only: run_jobs(server, client, automatic.JOBS, only),
     "json": formats.against_plain_service,
     "formats": formats.by_format,
     "cliffs": extremes.cliffs,

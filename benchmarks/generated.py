@@ -116,6 +116,7 @@ NO_GROUPS = {
 ONE_TRAIT = {
     "numbers": lambda rng, n, p: as_columns(_one_trait(rng, n, p) + 1),
     "words": lambda rng, n, p: as_columns(RATINGS[_one_trait(rng, n, p)]),
+    "unknown words": lambda rng, n, p: as_columns(words(_one_trait(rng, n, p))),
 }
 
 
@@ -209,6 +210,7 @@ HIDDEN_GROUPS = {
     "counts": _counts,
     "ratings": lambda rng, n, p, k: _then(_answers(rng, n, p, k), lambda answers: answers + 1),
     "ratings as words": lambda rng, n, p, k: _then(_answers(rng, n, p, k), RATINGS.take),
+    "ratings as unknown words": lambda rng, n, p, k: _then(_answers(rng, n, p, k), words),
     "ratings with missing codes": lambda rng, n, p, k: _then(
         _answers(rng, n, 2 * p, k), lambda answers: _with_codes(rng, answers + 1)
     ),

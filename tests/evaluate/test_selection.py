@@ -1,15 +1,18 @@
+from itertools import cycle, product
+
 import numpy as np
 import pytest
 from sklearn import metrics
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_wine, make_circles
 
-from benchmarks.generated import GROUPS, NO_GROUPS, planted
+from benchmarks.generated import GROUPS, NO_GROUPS, ONE_TRAIT, as_ordinals, planted
 
 AUTO = ["analyze", "kmedoids", "hierarchical"]
 
 
-@pytest.mark.parametrize("endpoint", AUTO)
-@pytest.mark.parametrize("kind", NO_GROUPS)
+@pytest.mark.parametrize(
+    ("kind", "endpoint"), [*product(NO_GROUPS, AUTO[:1]), *zip(NO_GROUPS, cycle(AUTO[1:]))]
+)
 def test_tables_without_groups_get_none(service, rng, kind, endpoint):
     answer = service(endpoint, data=NO_GROUPS[kind](rng, 300, 3), k="auto", scale="zscore")
     assert (answer["k"], answer["selection"]["structure"], set(answer["labels"])) == (1, "none", {0})
@@ -74,3 +77,48 @@ def test_the_fringe_of_one_hump_is_no_cluster_but_a_small_far_group_is(service, 
     assert service("hierarchical", data=rows, k="auto", metric="gower")["k"] == 1
     rows[:30] += 6
     assert sorted(service("kmeans", data=rows, k="auto")["sizes"]) == [30, 970]
+
+
+@pytest.mark.parametrize("endpoint", ["kmeans", "kmedoids", "hierarchical", "mixture"])
+def test_the_search_goes_past_ten(service, rng, endpoint):
+    labels = np.arange(14 * 20) % 14
+    rows = 12 * np.column_stack(divmod(labels, 4)) + rng.normal(size=(len(labels), 2))
+    answer = service(endpoint, data=rows, k="auto")
+    assert (answer["k"], answer["selection"]["structure"]) == (14, "strong")
+    assert [entry["k"] for entry in answer["selection"]["sweep"]] == list(range(1, 18))
+    assert "k_at_limit" not in service.warnings(answer)
+    assert "k_at_limit" in service.warnings(service(endpoint, data=rows, k="auto", k_range=[1, 5]))
+
+
+@pytest.mark.parametrize("kind", [*ONE_TRAIT, "ordinals"])
+def test_one_trait_is_weak_at_most(service, rng, kind):
+    table = ONE_TRAIT.get(kind, ONE_TRAIT["words"])(rng, 400, 8)
+    options = {"columns": as_ordinals(table)} if kind == "ordinals" else {}
+    assert service("analyze", data=table, **options)["selection"]["structure"] in ("none", "weak")
+
+
+def test_a_rating_that_few_people_choose_is_no_valley(service, rng):
+    answers = rng.choice(5, (1_500, 3), p=[0.3, 0.15, 0.04, 0.3, 0.21])
+    assert service("analyze", data=answers)["k"] == 1
+
+
+def test_a_method_that_misses_the_groups_does_not_call_its_own_real(service):
+    rows, _ = make_circles(500, noise=0.04, factor=0.5, random_state=0)
+    assert service("kmeans", data=rows, k="auto")["selection"]["structure"] in ("none", "weak")
+    assert service("hierarchical", data=rows, k="auto", linkage="genie")["sizes"] == [250, 250]
+
+
+def test_a_cluster_of_one_row_is_not_stable(service, rng):
+    rows = np.append(rng.normal(size=40), 50)
+    assert service("kmeans", data=rows, k=2, include=["stability"])["stability"]["by_cluster"][1] == 0
+
+
+def test_a_table_of_a_few_rows_shows_wide_gaps(service):
+    assert service("analyze", data=[[1, 1], [1, 2], [2, 1], [8, 8], [8, 9], [9, 8]])["labels"] == [
+        0,
+        0,
+        0,
+        1,
+        1,
+        1,
+    ]

@@ -2,7 +2,7 @@
 
 from agrupa.analyses.automatic import has_a_free_hand, segment_freely
 from agrupa.analyses.choices import AnalyzeRequest, Choice, Choices, MethodName
-from agrupa.analyses.clustering import check_request, check_weights, has_distances
+from agrupa.analyses.clustering import Fitted, check_request, check_weights, has_distances
 from agrupa.analyses.directed import choose_method, own_options, segment_as_directed
 from agrupa.analyses.given_distances import read_distances
 from agrupa.analyses.opening import read_dataset
@@ -13,6 +13,7 @@ from agrupa.analyses.summary import summary, tempered
 from agrupa.context import collect_warnings, hold, pass_on, warn
 from agrupa.evaluate.anova import anova_tables
 from agrupa.evaluate.groups import Groups, all_numbers, telling_columns
+from agrupa.evaluate.widths import EXACT_ROWS, estimated_silhouette
 from agrupa.kernels.jit import Matrix
 from agrupa.methods.hierarchical import Linkage
 from agrupa.prepare import costs
@@ -24,9 +25,11 @@ from agrupa.schemas.anova import AnovaTables
 from agrupa.schemas.base import Answer, Array
 from agrupa.schemas.clustering import ClusteringResponse
 
-# Up to here, a pass over all pairs takes a second or two.
+# Above this, a width for each row would only swell the response.
 SILHOUETTE_ROWS = 100_000
 _ALPHA = 0.05
+# Its time grows with the cube of the columns, and it is undefined once they outnumber the rows.
+_MOST_MANOVA_COLUMNS = 1_000
 
 
 class Analysis(Answer):
@@ -59,7 +62,8 @@ def _anova(groups: Groups | None) -> AnovaTables | None:
     def numbers(batch: Batch) -> Matrix:
         return all_numbers(batch.table)
 
-    return anova_tables(groups, columns, numbers, numbers, _ALPHA) if columns else None
+    is_narrow = len(columns) <= _MOST_MANOVA_COLUMNS
+    return anova_tables(groups, columns, numbers, numbers, _ALPHA, with_manova=is_narrow) if columns else None
 
 
 def _with_noticed_columns(asked: AnalyzeRequest, dataset: Dataset) -> Dataset:
@@ -90,12 +94,12 @@ def _segments(request: Request[AnalyzeRequest], choices: Choices) -> Segments:
             [own for own in warnings if own.code != "possible_id" or dataset.columns[0].role == "feature"]
         )
     asked.check_min_size(dataset.count)
-    if (
-        not is_precomputed
-        and has_a_free_hand(asked, dataset)
-        and (segments := segment_freely(choices, dataset))
-    ):
-        return segments
+    if not is_precomputed and has_a_free_hand(asked, dataset):
+        with collect_warnings() as warnings:
+            segments = segment_freely(choices, dataset)
+        if segments:
+            pass_on(warnings)
+            return segments
     choices.settle("method", kind.name, reason)
     return segment_as_directed(choices, dataset, kind, own)
 
@@ -106,6 +110,23 @@ def _warn_of_small_clusters(asked: AnalyzeRequest, groups: Groups | None) -> Non
             "below_min_size",
             f"The smallest cluster has {groups.sizes.min():,} rows, which is below `min_size`. Lower `k`.",
         )
+
+
+def _shared_fields(asked: AnalyzeRequest, fitted: Fitted) -> ClusteringResponse:
+    """With stability and profiles and, unless `quality` says otherwise, the silhouette."""
+    options = asked.model_copy(update={"include": [*asked.include, "stability", "profiles"]})
+    batch = fitted.dataset.in_memory(asked.seed)
+    groups = fitted.groups
+    estimate = None
+    if options.quality is None and len(batch) <= SILHOUETTE_ROWS:
+        options.quality = []
+        if groups and groups.k > 1 and has_distances(batch, "`silhouette`"):
+            if len(batch) > EXACT_ROWS and groups.sizes.all():
+                estimate = estimated_silhouette(groups, asked.seed)
+            else:
+                options.quality = ["silhouette"]
+    shared = fitted.answer(options, only_observed=True).without("noise")
+    return shared.updated(silhouette=estimate) if estimate else shared
 
 
 def analyze(request: Request[AnalyzeRequest]) -> Result:
@@ -119,10 +140,7 @@ def analyze(request: Request[AnalyzeRequest]) -> Result:
     choices.settle("k", clustering.k, selection.reason if selection else "The method found it.")
     _warn_of_small_clusters(asked, fitted.groups)
 
-    options = asked.model_copy(update={"include": [*asked.include, "stability", "profiles"]})
-    if options.quality is None and len(batch) <= SILHOUETTE_ROWS:
-        options.quality = ["silhouette"] if clustering.k != 1 and has_distances(batch, "`silhouette`") else []
-    shared = fitted.answer(options, only_observed=True).without("noise")
+    shared = _shared_fields(asked, fitted)
     if selection:
         selection = selection.updated(structure=tempered(selection.structure, shared))
     shared = shared.updated(selection=selection)

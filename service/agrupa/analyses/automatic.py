@@ -8,9 +8,9 @@ from agrupa.analyses.choices import AnalyzeRequest, Choices, note_missing, note_
 from agrupa.analyses.clustering import Fitted
 from agrupa.analyses.recipes import Recipe, idle_features, simplest_recipe
 from agrupa.analyses.segments import Segments, guided
-from agrupa.context import collect_warnings, hold, warn
+from agrupa.context import Scope, collect_warnings, hold, scope, warn
 from agrupa.errors import listed
-from agrupa.evaluate.selection import check_low, checked_range, judge_labels, reason_for
+from agrupa.evaluate.selection import checked_range, judge_labels, reason_for, warn_of_isolated
 from agrupa.evaluate.structure.finding import MOST_CLUSTERS, Finding
 from agrupa.evaluate.structure.sample import Sample, sample_of_table, sample_size, scored_rows
 from agrupa.evaluate.structure.views import Candidate, View, usual_views
@@ -27,7 +27,7 @@ from agrupa.tables.table import Table
 
 _REASONS = {
     "kmeans": "It is the simplest model that repeats the groups.",
-    "genie": "The groups are bent or nested shapes, which no centre describes.",
+    "genie": "The groups show best as peaks of density, which may have any shape.",
     "mixture": "The groups differ in size or shape, or in their categories, in ways that k-means would miss.",
 }
 _COVARIANCES = {
@@ -90,9 +90,7 @@ def _views(asked: AnalyzeRequest, sample: Sample) -> list[View]:
 
 def _candidate(asked: AnalyzeRequest, finding: Finding) -> Candidate | None:
     if asked.k == "auto":
-        low, high = checked_range(asked)
-        check_low(low, finding.most_clusters(low))
-        return finding.best(low, high)
+        return finding.best(*checked_range(asked))
     return finding.at(asked.k) if asked.k > 1 else None
 
 
@@ -120,47 +118,69 @@ def _note(choices: Choices, recipe: Recipe, fitted: Fitted) -> None:
         choices.note("components", str(recipe.plan.components), "They hold the groups, and leave out noise.")
 
 
-def segment_freely(choices: Choices, dataset: Dataset) -> Segments | None:
-    """For an unprepared table. None if the sample has too few different rows for the k that was given."""
-    asked = choices.asked
+def _recipe(asked: AnalyzeRequest, table: Table, finding: Finding, candidate: Candidate) -> Recipe:
+    """`table` is the unprepared one that the finding's sample came from."""
     plan = _given_plan(asked)
-    kept = dataset.then(MissingRows.fit(dataset, plan))
-    with collect_warnings():
-        account_for_rows(kept.summary)
-    rows = kept.in_memory(asked.seed)
-    sample = _sample(asked, kept, plan)
-    finding = Finding(sample, asked.seed, _views(asked, sample), asked.least_share(len(rows)))
-    if asked.k != "auto" and finding.most_clusters(asked.k) < asked.k:
+    if candidate.view.transform != "none":
+        plan = replace(plan, transform=candidate.view.transform)
+    if finding.sample.names:
+        plan = replace(plan, scale=candidate.view.scale)
+    with scope():
+        hold(costs.copies(1, len(candidate.labels), len(table.columns)))
+        labelled = table.take(finding.sample.positions[: len(candidate.labels)])
+        dataset = InMemory(Batch.of(labelled))
+        idle: frozenset[str] = frozenset()
+        if candidate.finder in ("valleys", "genie") and asked.features is None:
+            idle = idle_features(labelled, candidate.labels) - asked.declared_names(dataset)
+        return simplest_recipe(dataset, plan, candidate, idle, asked.seed)
+
+
+def _segments(choices: Choices, dataset: Dataset, table: Table, finding: Finding) -> Segments | None:
+    asked = choices.asked
+    fewest = checked_range(asked)[0] if asked.k == "auto" else asked.k
+    if finding.most_clusters(fewest) < fewest:
         return None
     found = _candidate(asked, finding)
     candidate = found or Candidate(indices(len(finding.sample)), finding.evenest_view, "kmeans")
-    if candidate.view.transform != "none":
-        plan = replace(plan, transform=candidate.view.transform)
-    plan = replace(plan, scale=candidate.view.scale if sample.names else asked.scale)
-
-    positions = finding.sample.positions[: len(candidate.labels)]
-    labelled = InMemory(Batch.of(rows.table.take(positions)))
-    idle: frozenset[str] = frozenset()
-    if candidate.finder in ("valleys", "genie") and asked.features is None:
-        idle = idle_features(labelled.whole.table, candidate.labels) - asked.declared_names(dataset)
-    recipe = simplest_recipe(labelled, plan, candidate, idle, asked.seed)
-
+    recipe = _recipe(asked, table, finding, candidate)
     prepared = recipe.prepared(dataset)
     warn_of_spread(prepared, recipe.plan)
     batch = prepared.in_memory(asked.seed)
-    # By row number, since without the idle columns other rows may be kept.
+
+    # Labels go by row number here, since without the idle columns more rows may be kept.
+    sampled = table.rows.number(finding.sample.positions)
+    kept = batch.rows.numbers()
     labels = indices(batch.rows.sent, NOISE)
-    labels[rows.rows.number(positions)] = candidate.labels
+    labels[sampled[: len(candidate.labels)]] = candidate.labels
     method = recipe.method(batch.metric, candidate.k, asked.seed)
     least_size = max(asked.least_size(len(batch)), 1) if asked.k == "auto" else 0
-    clustering, outliers = guided(batch, method, labels[batch.rows.numbers()], least_size)
+    clustering, far = guided(batch, method, labels[kept], least_size)
     assert clustering.labels is not None
+    k = int(clustering.labels.max()) + 1
+    if k < fewest:
+        return None
+    labels[kept] = clustering.labels
 
-    labels[batch.rows.numbers()] = clustering.labels
-    judged = labels[rows.rows.number(finding.sample.positions)]
     reason = reason_for(finding, found) if asked.k == "auto" else "it was asked for"
-    selection = judge_labels(asked, finding, judged, reason)
-    fitted = Fitted.of(prepared, method, clustering, selection)
+    fitted = Fitted.of(prepared, method, clustering, judge_labels(asked, finding, labels[sampled], k, reason))
     _note(choices, recipe, fitted)
-    isolated = np.flatnonzero(np.isin(batch.rows.numbers(), rows.rows.number(finding.isolated)))
-    return Segments(fitted, np.union1d(outliers, isolated))
+    if found is None and asked.k == "auto":
+        warn_of_isolated(Batch.of(table), finding)
+    isolated = np.flatnonzero(np.isin(kept, table.rows.number(finding.isolated)))
+    return Segments(fitted, np.union1d(far, isolated))
+
+
+def segment_freely(choices: Choices, dataset: Dataset) -> Segments | None:
+    """For an unprepared table. None if its rows are too few, or too much alike, for the k that was asked for."""
+    asked = choices.asked
+    plan = _given_plan(asked)
+    searching = Scope()
+    try:
+        with searching.collecting(), collect_warnings():
+            kept = dataset.then(MissingRows.fit(dataset, plan))
+            account_for_rows(kept.summary)
+            sample = _sample(asked, kept, plan)
+            finding = Finding(sample, asked.seed, _views(asked, sample), asked.least_share(kept.count))
+        return _segments(choices, dataset, kept.in_memory(asked.seed).table, finding)
+    finally:
+        searching.release()

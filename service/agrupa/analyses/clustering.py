@@ -124,9 +124,9 @@ def cluster(
     if own := _own_choice(dataset, method):
         k = own.k
         if has_distances(batch, "`selection`"):
-            selection = judge_own_choice(batch, method, finding or finding_of(batch, seed), *own)
+            selection = judge_own_choice(batch, method, finding or finding_of(batch, method.options), *own)
     else:
-        finding = finding or finding_of(batch, seed)
+        finding = finding or finding_of(batch, method.options)
         selection = choose_k(batch, method, finding, lambda k: np.asarray(fit_in_memory(k)[0].labels))
         k = selection.k
     if dataset.whole is None:

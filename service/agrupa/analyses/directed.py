@@ -105,7 +105,7 @@ def _prepared(
     batch = dataset.in_memory(asked.seed)
     note_missing(choices, batch.observed, plan.missing, kind.integrates_gaps)
     note_preparation(choices, dataset, plan)
-    finding = finding_of(batch, asked.seed, asked.least_share(len(batch)))
+    finding = finding_of(batch, asked, asked.least_share(len(batch)))
     if plan.encode and kind.needs_euclidean(own) and asked.encode is None and asked.metric == "auto":
         low, high = checked_range(asked) if asked.k == "auto" else (asked.k, asked.k)
         is_possible = high <= MOST_CLUSTERS and finding.most_clusters(low) >= low
@@ -149,7 +149,7 @@ def segment_as_directed(
     """For an unprepared table, or for precomputed distances."""
     asked = choices.asked
     if dataset.whole is not None and dataset.metric.is_precomputed:
-        finding = finding_of(dataset.whole, asked.seed, asked.least_share(dataset.count))
+        finding = finding_of(dataset.whole, asked, asked.least_share(dataset.count))
     else:
         dataset, finding = _prepared(choices, dataset, kind, own)
     batch = dataset.in_memory(asked.seed)
@@ -172,8 +172,10 @@ def segment_as_directed(
         clustering = _without_tiny_clusters(batch, method, clustering, asked.least_size(len(batch)))
     clustering, outliers = completed(batch, clustering)
     assert clustering.labels is not None
-    if selection is None and (clustering.k or 0) <= MOST_CLUSTERS:
+    assert clustering.k
+    if selection is None and clustering.k <= MOST_CLUSTERS:
         reason = "it was asked for" if isinstance(own.k, int) else "the method found it"
-        as_settled = asked.model_copy(update={"k": clustering.k})
-        selection = judge_labels(as_settled, finding, clustering.labels[finding.sample.positions], reason)
+        selection = judge_labels(
+            asked, finding, clustering.labels[finding.sample.positions], clustering.k, reason
+        )
     return Segments(Fitted.of(dataset, method, clustering, selection), np.union1d(outliers, finding.isolated))

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from agrupa.context import collect_warnings, scope
 from agrupa.evaluate.structure.consensus import agreement
 from agrupa.evaluate.structure.separated import judged_width
 from agrupa.evaluate.structure.views import Candidate
 from agrupa.kernels.jit import Indices
+from agrupa.kernels.statistics.anova import kruskal_wallis
 from agrupa.kernels.statistics.chi_square import chi_square
-from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity.agreement import cross
 from agrupa.methods.base import NOISE
 from agrupa.methods.guided import Guided, GuidedGenie, GuidedKMeans, GuidedMixture
@@ -63,28 +63,27 @@ class Recipe(NamedTuple):
         )
 
 
-def _tells_groups_apart(column: Column, labels: Indices) -> bool:
-    known = ~np.isnan(column.values) & (labels != NOISE)
-    values = column.values[known]
-    labels = labels[known]
-    if not len(values):
-        return False
-    if column.is_categorical:
-        test = chi_square(cross(labels, values.astype(np.int64)))
-        return test.p_value is not None and test.p_value < _SIGNIFICANCE
-    # By ranks, since a long tail would hide the relation.
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2)[places]
-    moments = group_moments(ranks[:, None], labels, int(labels.max()) + 1)
-    share = 1 - moments.squares.sum() / max(moments.pooled().squares[0], 1e-300)
-    p_value = special.chdtrc(max(labels.max(), 1), share * (len(values) - 1))
-    return bool(len(counts) > 1 and share > _LEAST_SHARE and p_value < _SIGNIFICANCE)
+def _telling_names(table: Table, labels: Indices) -> set[str]:
+    """Numbers are tested by their ranks, since a long tail would hide a relation."""
+    names = set()
+    if table.numeric_features:
+        statistics, p_values = kruskal_wallis(table.numbers, labels, int(labels.max()) + 1)
+        is_telling = (p_values < _SIGNIFICANCE) & (statistics > _LEAST_SHARE * table.summary.size)
+        names = {column.name for column in compress(table.numeric_features, is_telling)}
+    for column in table.features:
+        if column.is_categorical and (known := ~np.isnan(column.values)).any():
+            p_value = chi_square(cross(labels[known], column.values[known].astype(np.int64))).p_value
+            if p_value is not None and p_value < _SIGNIFICANCE:
+                names.add(column.name)
+    return names
 
 
 def idle_features(table: Table, labels: Indices) -> frozenset[str]:
     """The features that are much the same in every group, if some others are not and have no gaps."""
     plain = [column for column in table.features if column.part_of is None]
-    idle = frozenset(column.name for column in plain if not _tells_groups_apart(column, labels))
+    if not plain:
+        return frozenset()
+    idle = frozenset(column.name for column in plain) - _telling_names(table, labels)
     others = [column for column in table.features if column.name not in idle]
     has_a_cell = np.any([~np.isnan(column.values) for column in others], axis=0)
     return idle if others and has_a_cell.all() else frozenset()

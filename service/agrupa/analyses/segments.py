@@ -124,5 +124,9 @@ def completed(batch: Batch, clustering: Clustering) -> tuple[Clustering, Indices
         predictor = Exemplars(predictor.members)
     if predictor is None:
         return clustering, noise
-    clustering, far = by_model(batch, clustering, predictor)
-    return clustering, np.union1d(noise, far)
+    modelled, far = by_model(batch, clustering, predictor)
+    assert modelled.labels is not None
+    if not len(noise) and modelled.labels.max() < labels.max():
+        # A tree has parted equal rows, which no model can do.
+        return clustering, noise
+    return modelled, np.union1d(noise, far)

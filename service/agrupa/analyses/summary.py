@@ -7,7 +7,7 @@ from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Sel
 
 _CLARITY = {
     "strong": "They are clearly separated.",
-    "moderate": "They are real, though many rows lie near a border.",
+    "moderate": "They are real, though they overlap somewhat.",
     "weak": "They overlap a good deal, so treat their borders with care.",
     "none": "They are no more distinct than those in data with no groups, so they are only convenient slices.",
 }
@@ -26,6 +26,15 @@ def _dissolving(stability: Stability) -> list[int]:
     ]
 
 
+def _width(answer: ClusteringResponse) -> float:
+    """The lower of the mean and the median silhouette width, or infinity if there is none."""
+    silhouette = answer.silhouette
+    if silhouette is None:
+        return np.inf
+    widths = [silhouette.mean] if silhouette.values is None else silhouette.values
+    return float(min(silhouette.mean, np.nanmedian(np.asarray(widths, float))))
+
+
 def tempered(structure: Structure, answer: ClusteringResponse) -> Structure:
     """The structure, lowered where the clusters' own stability or silhouette speak against it."""
     if structure in ("weak", "none"):
@@ -33,10 +42,9 @@ def tempered(structure: Structure, answer: ClusteringResponse) -> Structure:
     dissolving = _dissolving(answer.stability) if answer.stability else []
     if answer.sizes is not None and sum(answer.sizes[cluster] for cluster in dissolving) > answer.n / 2:
         return "weak"
-    width = np.inf
-    if silhouette := answer.silhouette:
-        widths = [silhouette.mean] if silhouette.values is None else silhouette.values
-        width = min(silhouette.mean, np.nanmedian(np.asarray(widths, float)))
+    width = _width(answer)
+    if dissolving and width < NEAR_A_BORDER:
+        return "weak"
     return "moderate" if dissolving or width < NEAR_A_BORDER else structure
 
 
@@ -81,7 +89,7 @@ def summary(answer: ClusteringResponse, options: ClusteringOptions, follows_shap
         sentences = [f"The {answer.n:,} rows fall into {clusters}."]
     if selection is None:
         sentences.append("Whether so many are real was not tested.")
-    elif follows_shapes and selection.structure == "moderate":
+    elif follows_shapes and selection.structure == "moderate" and _width(answer) < NEAR_A_BORDER:
         sentences.append(_SHAPES)
     elif answer.k != 1:
         sentences.append(_CLARITY[selection.structure])

@@ -186,6 +186,7 @@ def anova_tables(
     scaled: Values,
     alpha: float,
     pairwise: bool = False,
+    with_manova: bool = True,
 ) -> AnovaTables:
     """Tests of the `columns`, each of which skips its gaps.
 
@@ -199,7 +200,10 @@ def anova_tables(
         moments = groups.moments_of(scaled)
         means = moments.mean if scaled is original else groups.moments_of(original).mean
         variables = _variables(groups, names, moments, original, means, alpha, pairwise)
-        tests = _manova_of_complete(groups, scaled, moments)
+        if with_manova:
+            tests = _manova_of_complete(groups, scaled, moments)
+        else:
+            warn_undefined("manova", "there are too many columns; /anova can test some of them")
     first = next((variable for variable in variables if variable.rank == 1), None)
     return AnovaTables(
         groups=list(groups.names),

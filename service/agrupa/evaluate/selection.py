@@ -76,11 +76,12 @@ def sweep_end(options: ClusteringOptions, k: int) -> int:
     )
 
 
-def finding_of(batch: Batch, seed: int, least_share: float | None = None) -> Finding:
+def finding_of(batch: Batch, options: ClusteringOptions, least_share: float | None = None) -> Finding:
     """What some prepared rows show."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(options.seed)
     positions = scored_rows(batch, sample_size(batch.points.shape[1]), rng)
-    return Finding(sample_of_batch(batch, positions, rng), seed, least_share=least_share)
+    sample = sample_of_batch(batch, positions, options.missing_values is None, rng)
+    return Finding(sample, options.seed, least_share=least_share)
 
 
 def reason_for(finding: Finding, target: Candidate | None) -> str:
@@ -91,6 +92,12 @@ def reason_for(finding: Finding, target: Candidate | None) -> str:
     if separated and separated.k > target.k:
         return f"the table shows {separated.k} groups that are apart, and these are the best {target.k}"
     return _REASONS.get(target.finder, _OVERLAPPING)
+
+
+def warn_of_isolated(batch: Batch, finding: Finding) -> None:
+    """Where there are no groups, name the rows that a method would have taken for one."""
+    consequence = "would take a cluster, which is not structure"
+    warn_of_outliers(first_ids(batch, finding.isolated), len(finding.isolated), consequence)
 
 
 def _elbow(entries: list[SweepEntry]) -> int | None:
@@ -224,8 +231,7 @@ def choose_k(
             reason += "; this has the best silhouette, since `k_range` rules out 1"
         elif structure == "none":
             k = 1
-            consequence = "would take a cluster, which is not structure"
-            warn_of_outliers(first_ids(batch, finding.isolated), len(finding.isolated), consequence)
+            warn_of_isolated(batch, finding)
         elif target:
             groups = k - len(tiny_clusters(np.bincount(sweep.labelings[k - 1])))
             if not tree and len(positions) < len(batch):
@@ -252,9 +258,10 @@ def judge_own_choice(batch: Batch, method: Method[Any], finding: Finding, k: int
         return _selection(method.options, finding, sweep, k, structure, reason)
 
 
-def judge_labels(options: ClusteringOptions, finding: Finding, labels: Indices, reason: str) -> Selection:
+def judge_labels(
+    options: ClusteringOptions, finding: Finding, labels: Indices, k: int, reason: str
+) -> Selection:
     """For clusters that are settled, with `labels` for the finding's sample. The sweep around them is of k-means."""
-    k = options.k if isinstance(options.k, int) else int(labels.max()) + 1
     with scope():
         coordinates = finding.coordinates(_ILLUSTRATED_ROWS)
         points = judged_points(coordinates) if coordinates.size else np.zeros((len(coordinates), 1))

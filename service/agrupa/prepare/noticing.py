@@ -8,13 +8,14 @@ import numpy as np
 from agrupa.context import warn
 from agrupa.errors import listed
 from agrupa.kernels.jit import Vector
+from agrupa.prepare.rating_words import in_rating_order
 from agrupa.prepare.redundancy import bands, dummy_sets
 from agrupa.tables.categories import BLANK, distinct_values, sorted_levels
 from agrupa.tables.table import Column
 
 # The codes of SPSS's and Stata's users: nines, which may end in 7 or 8 for "refused" and "don't know".
 _NINES = [10**digits - end for digits in range(2, 10) for end in (1, 2, 3)]
-_MISSING_CODES = np.array([*_NINES, *(-nines for nines in _NINES), -9, -8, -7, -77, -88, -888, 888, 8888])
+_MISSING_CODES = {*_NINES, *(-nines for nines in _NINES), -9, -8, -7, -77, -88, -888, 888, 8888}
 # A tick box is left blank by at least this share of the rows, and never comes alone.
 _FEWEST_BLANKS = 0.02
 # A shorter run of consecutive numbers may well be a measurement.
@@ -60,10 +61,10 @@ def _are_whole(values: Vector) -> bool:
 
 def _missing_codes(column: Column) -> list[int]:
     """The usual codes that lie farther from the other values than those do from each other, or below a 0."""
-    values = _known(column)
-    if not len(values) or not np.isin((values.min(), values.max()), _MISSING_CODES).any():
+    if _MISSING_CODES.isdisjoint((np.fmin.reduce(column.values), np.fmax.reduce(column.values))):
         return []
-    is_code = np.isin(values, _MISSING_CODES)
+    values = _known(column)
+    is_code = np.isin(values, list(_MISSING_CODES))
     others = values[~is_code]
     if len(others) < len(values) / 4 or others.min() == others.max():
         return []
@@ -75,12 +76,19 @@ def _missing_codes(column: Column) -> list[int]:
     return [int(code) for code in codes[is_far | ((codes < 0) & (low >= 0))]]
 
 
-def _with_missing_codes(columns: list[Column]) -> list[Column]:
+def with_missing_codes(columns: list[Column]) -> list[Column]:
+    """Those of the columns that hold a usual code for a missing cell, with those cells empty."""
     changed = []
     for column in columns:
-        if column.type == "numeric" and not column.missing_values and (codes := _missing_codes(column)):
+        is_plain = column.type == "numeric" and column.part_of is None and not column.missing_values
+        if is_plain and (codes := _missing_codes(column)):
             values = np.where(np.isin(column.values, codes), np.nan, column.values)
             changed.append(column._replace(values=values, missing_values=codes))
+    return changed
+
+
+def _read_without_codes(columns: list[Column]) -> list[Column]:
+    changed = with_missing_codes(columns)
     if changed:
         codes = sorted({int(code) for column in changed for code in column.missing_values})
         warn(
@@ -92,10 +100,10 @@ def _with_missing_codes(columns: list[Column]) -> list[Column]:
 
 
 def _as_tick_box(column: Column) -> Column | None:
+    if not column.is_categorical and np.fmax.reduce(column.values) != 1:
+        return None
     ticks = _known(column)
     if not 0 < len(ticks) <= (1 - _FEWEST_BLANKS) * len(column.values) or ticks.min() < ticks.max():
-        return None
-    if not column.is_categorical and ticks[0] != 1:
         return None
     label = column.levels[int(ticks[0])] if column.is_categorical else 1
     return column._replace(type="binary", values=1.0 - np.isnan(column.values), levels=[BLANK, label])
@@ -111,6 +119,22 @@ def _tick_boxes(columns: list[Column]) -> list[Column]:
         "If it is a missing cell, declare their `type` in `columns`.",
     )
     return boxes
+
+
+def _ratings(columns: list[Column]) -> list[Column]:
+    changed = []
+    for column in columns:
+        if column.type == "nominal" and (levels := in_rating_order(column.levels)):
+            positions = np.array([*map(levels.index, column.levels), np.nan])
+            values = positions[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
+            changed.append(column._replace(type="ordinal", values=values, levels=levels))
+    if changed:
+        warn(
+            "ratings_ordered",
+            f"These hold the words of a rating scale, so they were read as ordinal: {listed([c.name for c in changed])}"
+            ". If their order means nothing, declare them nominal in `columns`.",
+        )
+    return changed
 
 
 def _could_be_codes(column: Column) -> bool:
@@ -220,7 +244,7 @@ def noticed(
 
     Those in `declared` keep their type. They also stay features, and so do all if they `are_named`.
     """
-    plain = {column.name: column for column in features if column.part_of is None}
+    plain = {column.name: column for column in features if column.part_of is None and len(column.values)}
     changed: dict[str, Column] = {}
 
     def take_in(columns: list[Column]) -> None:
@@ -231,8 +255,9 @@ def noticed(
         return [column for column in plain.values() if column.name not in declared]
 
     if finds_codes:
-        take_in(_with_missing_codes(list(plain.values())))
+        take_in(_read_without_codes(list(plain.values())))
     take_in(_tick_boxes(undeclared()))
+    take_in(_ratings(undeclared()))
     if metric in ("auto", "gower"):
         take_in(_coded_categories(undeclared()))
     idle = {} if are_named else {n: w for n, w in _idle(list(plain.values())).items() if n not in declared}

@@ -1,5 +1,7 @@
 """Columns that only restate each other: sets of dummies, and bands of a number. They agree, but show no groups."""
 
+import math
+
 import numpy as np
 
 from agrupa.kernels.jit import Vector
@@ -21,6 +23,9 @@ def acts_as_category(column: Column) -> bool:
 
 
 def _holds_ticks(values: Vector) -> bool:
+    # The first cell nearly always settles it.
+    if len(values) and values[0] not in (0, 1) and not math.isnan(values[0]):
+        return False
     return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 

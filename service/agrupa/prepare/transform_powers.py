@@ -32,8 +32,11 @@ _SKEWED_GROUP = 1.0
 _APART = 2.0
 # Fewer rows than this share are a tail, not a group.
 _SMALLEST_GROUP = 0.03
-# This makes a log-normal column symmetric. Lower powers would press the whole tail into one value.
 _LOWEST_POWER = -1.0
+# A lower power presses the tail into a second hump. A smaller unit then brings the curve nearer to a log.
+_HARSH_POWER = -0.25
+_UNIT_STEP = 4
+_SMALLER_UNITS = 5
 # These settle the power well past the two decimals that are kept.
 _BISECTIONS = 10
 
@@ -105,6 +108,11 @@ def _curves(quantiles: Matrix) -> list[Power | None]:
     middle = ((rising == 0).sum(axis=1) + _QUANTILES) // 2
     units = rising[np.arange(len(chosen)), middle]
     powers = _symmetric_powers(rising / units[:, None])
+    for _ in range(_SMALLER_UNITS):
+        if not (is_harsh := powers < _HARSH_POWER).any():
+            break
+        units[is_harsh] /= _UNIT_STEP
+        powers[is_harsh] = _symmetric_powers(rising[is_harsh] / units[is_harsh, None])
     for column, unit, power in zip(chosen, units * span[chosen, 0], powers.tolist(), strict=True):
         if skew[column] > 0:
             curves[column] = Power(float(quantiles[column, 0]), float(unit), power)

@@ -25,6 +25,7 @@ class Silhouette(Answer):
     standard_error: float | None = None
     """For a `source`, whose mean is that of a sample."""
     sample_size: int | None = None
+    """Where the widths go by a sample: its rows."""
 
 
 class MultivariateTest(Answer):

@@ -5,6 +5,7 @@ No one model, scaling or information criterion is right on most real tables, but
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from agrupa.evaluate.structure.graph import Graph
 from agrupa.evaluate.structure.sample import Sample
 from agrupa.evaluate.structure.separated import renumbered
 from agrupa.evaluate.structure.views import Candidate, View, indicators, reduced, seen, sphered
+from agrupa.kernels.distances.coordinates import leading_scores
 from agrupa.kernels.jit import IndexMatrix, Indices, Matrix
-from agrupa.kernels.mixture.em import Observations, Run
+from agrupa.kernels.mixture.em import Observations
 from agrupa.kernels.mixture.model import COVARIANCES, FULL, TIED, Layout
 from agrupa.kernels.mixture.search import Search
 from agrupa.kernels.partition.seeds import squares_space
 from agrupa.kernels.partition.sweep import quick_labelings
 from agrupa.kernels.validity.agreement import adjusted_rand, cross
+from agrupa.methods.mixture_fitting import Scoring, weighing_of
 from agrupa.parallel import parallel_map
 
 MOST_ROWS = 1_200
@@ -34,7 +37,7 @@ _LEAST_VARIANCE = 1e-3
 _ITERATIONS = 40
 _TOL = 1e-3
 # Categories look the same in every view, so alone they get this many sets of starts.
-_TRIES_OF_CATEGORIES = 4
+_TRIES_OF_CATEGORIES = 3
 # Rough nanoseconds for each row in the fits of one view at one k.
 _ROW_WORK = 10_000
 
@@ -55,12 +58,26 @@ def mixture_search(numbers: Matrix, codes: IndexMatrix, covariance: int) -> Sear
     return Search(observations, covariance, _LEAST_VARIANCE * numbers.var(axis=0) + 1e-12)
 
 
+class Fit(NamedTuple):
+    """A mixture's clusters, AIC3 (Bozdogan 1994) in its own view, and score.
+
+    `certainty` is the mean of its rows' highest probabilities.
+    """
+
+    candidate: Candidate
+    aic3: float
+    certainty: float
+    score: float = 0
+
+
 @dataclass(frozen=True)
 class _Setting:
     """The sample in one view: coordinates to start from, and a search for each covariance."""
 
     view: View
     guides: list[Matrix]
+    # The principal components of any categories.
+    axes: Matrix | None
     searches: list[Search]
     components: int | None
 
@@ -71,21 +88,36 @@ class _Setting:
         guides = [np.ascontiguousarray(reduced(joined - joined.mean(axis=0), _MOST_COORDINATES))]
         components = min(COMPONENTS, len(sample) - 1) if numbers.shape[1] > _MOST_COLUMNS else None
         numbers = reduced(numbers, components or _MOST_COLUMNS)
-        guides.append(sphered(numbers) if numbers.size else guides[0])
+        if numbers.size:
+            guides.append(sphered(numbers))
+        coded = indicators(sample.codes)
+        axes = leading_scores(coded - coded.mean(axis=0), _MOST_COORDINATES) if coded.size else None
         kinds = (TIED, FULL) if numbers.size else (TIED,)
-        return cls(view, guides, [mixture_search(numbers, sample.codes, kind) for kind in kinds], components)
+        return cls(
+            view, guides, axes, [mixture_search(numbers, sample.codes, kind) for kind in kinds], components
+        )
 
-    def candidates(self, k: int, rng: np.random.Generator) -> list[Candidate]:
-        starts = [quick_labelings(squares_space(guide), [k], rng)[0] for guide in self.guides]
+    def fits(self, k: int, rng: np.random.Generator) -> list[Fit]:
+        guides = self.guides
+        if self.axes is not None:
+            # k classes differ along k − 1 axes at most. On all of them, k-means tends to split by one category.
+            widths = {k - 1, (k + 1) // 2}
+            guides = [*guides, *(np.ascontiguousarray(self.axes[:, :width]) for width in sorted(widths))]
+        starts = [quick_labelings(squares_space(guide), [k], rng)[0] for guide in guides]
         found = []
         for search in self.searches:
-            runs: list[Run] = [search.run_from(labels, k) for labels in starts]
+            runs = [search.run_from(labels, k) for labels in starts]
             for run in runs:
                 run.advance_on(search.observations, _ITERATIONS, _TOL)
             likeliest = max(runs, key=lambda run: run.score)
-            labels = renumbered(search.observations.posterior(likeliest.parameters).labels)
+            posterior = search.observations.posterior(likeliest.parameters, with_probabilities=True)
             finder = COVARIANCES[search.limits.covariance]
-            found.append(Candidate(labels, self.view, finder, components=self.components))
+            candidate = Candidate(renumbered(posterior.labels), self.view, finder, components=self.components)
+            layout = search.observations.layout
+            free_levels = int(layout.starts[-1]) - len(layout.categories)
+            criterion = Scoring(weighing_of(len(candidate.labels)), 0, free_levels).criterion(likeliest)
+            aic3 = 3 * criterion.parameters - 2 * criterion.log_likelihood
+            found.append(Fit(candidate, aic3, float(posterior.probabilities.max(axis=1).mean())))
         return found
 
 
@@ -101,18 +133,22 @@ class Consensus:
         self._settings = parallel_map(lambda view: _Setting.of(sample, view), views, work)
         self._graphs = parallel_map(lambda own: Graph.of(own.guides[0], _NEIGHBOURS), self._settings, work)
 
-    def _score(self, labels: Indices, rivals: list[Candidate]) -> float:
-        backing = np.mean([agreement(labels, rival.labels) for rival in rivals])
+    def _score(self, labels: Indices, rivals: list[Fit]) -> float:
+        backing = np.mean([agreement(labels, rival.candidate.labels) for rival in rivals])
         return float(backing + np.mean([graph.cohesion(labels) for graph in self._graphs]))
 
-    def ranked(self, ks: Sequence[int], rng: np.random.Generator) -> list[tuple[float, Candidate]]:
+    def ranked(self, ks: Sequence[int], rng: np.random.Generator) -> list[Fit]:
         """The fits at these ks that have no cluster empty or too small, with their scores."""
 
-        def scored(task: tuple[int, np.random.Generator]) -> list[tuple[float, Candidate]]:
+        def scored(task: tuple[int, np.random.Generator]) -> list[Fit]:
             k, own_rng = task
-            fits = [fit for setting in self._settings for fit in setting.candidates(k, own_rng)]
-            usable = [fit for fit in fits if fit.k == k and np.bincount(fit.labels).min() >= self._least_size]
-            return [(self._score(fit.labels, fits), fit) for fit in usable]
+            fits = [fit for setting in self._settings for fit in setting.fits(k, own_rng)]
+            usable = [
+                fit
+                for fit in fits
+                if np.bincount(fit.candidate.labels, minlength=k).min() >= self._least_size
+            ]
+            return [fit._replace(score=self._score(fit.candidate.labels, fits)) for fit in usable]
 
         tasks = list(zip(ks[::-1], rng.spawn(len(ks)), strict=True))
         work = _ROW_WORK * self._count * len(ks) * len(self._settings)

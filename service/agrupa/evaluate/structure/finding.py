@@ -4,16 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from agrupa.context import hold
+from agrupa.context import current, hold
 from agrupa.evaluate.outliers import most_outlying_rows, tiny_clusters
 from agrupa.evaluate.structure import consensus, null_test
-from agrupa.evaluate.structure.consensus import Consensus, agreement
+from agrupa.evaluate.structure.consensus import Consensus, Fit, agreement
 from agrupa.evaluate.structure.graph import Graph, extended
 from agrupa.evaluate.structure.sample import Sample
 from agrupa.evaluate.structure.separated import judged_points, renumbered, separated_groups
-from agrupa.evaluate.structure.shapes import LIKELY, MOST_DIMENSIONS, Shapes
+from agrupa.evaluate.structure.shapes import LIKELY, Shapes, shows_shapes
 from agrupa.evaluate.structure.ties import category_scores
-from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, pairs_of
+from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, confirmed, pairs_of
 from agrupa.evaluate.structure.views import POWERS, Candidate, View, indicators, seen, usual_views
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix
@@ -32,18 +32,21 @@ _ROWS_PER_CLUSTER = 5
 _SAME = 0.9
 _MOSTLY_SAME = 0.75
 # A few rows that stand apart can hide the groups in the rest. So a group with this share of the rows is tested
-# for further groups, and more strictly.
+# for further groups.
 _BULK = 0.75
-_STRICTER = 1.6
-# Density says little on fewer rows.
-_FEWEST_ROWS_FOR_SHAPES = 50
+# Classes leave no doubt if their rows have this mean probability.
+_CERTAIN = 0.98
 # Shapes are preferred to compact clusters if they cut less than this share as many links between neighbours.
 _LEAK_RATIO = 0.6
 # Setting outlying rows aside can uncover more, but seldom many times.
 _TRIMMINGS = 6
-# The searches hold arrays with an entry for each row and cell, and take about this many nanoseconds for each row.
-_CELLS_PER_ROW = 1_500
+# For each row: the numbers that one thread's search for valleys holds, and the nanoseconds of all searches.
+_CELLS_PER_ROW = 900
 _ROW_WORK = 2e5
+
+
+def _has_related_categories(sample: Sample) -> bool:
+    return bool(sample.codes.size) and len(unrelated_categories(sample.columns())) < sample.codes.shape[1]
 
 
 class Finding:
@@ -53,11 +56,12 @@ class Finding:
         self, sample: Sample, seed: int, views: list[View] | None = None, least_share: float | None = None
     ) -> None:
         width = sample.numbers.shape[1] + int((sample.codes.max(axis=0) + 1).sum())
-        cost = costs.copies(1, len(sample), 8 * width + min(_CELLS_PER_ROW, 5 * len(sample)))
-        hold(cost._replace(work=_ROW_WORK * len(sample)))
         self._seed = seed
         self._least_share = least_share
         self.views = views or usual_views(sample)
+        cells = min(_CELLS_PER_ROW, 3 * len(sample)) * current().most_threads
+        cost = costs.copies(1, len(sample), (1 + 2 * len(self.views)) * width + cells)
+        hold(cost._replace(work=_ROW_WORK * len(sample)))
         outlying = most_outlying_rows(len(sample))
         if least_share is not None:
             outlying = min(outlying, int(np.ceil(least_share * len(sample))) - 1)
@@ -97,9 +101,7 @@ class Finding:
 
     @cached_property
     def _shapes(self) -> Shapes | None:
-        count, width = self.sample.numbers.shape
-        is_visible = 1 < width <= MOST_DIMENSIONS and count >= _FEWEST_ROWS_FOR_SHAPES
-        return Shapes(self.sample, self.views) if is_visible and not self.sample.codes.size else None
+        return Shapes(self.sample, self.views) if shows_shapes(self.sample) else None
 
     @cached_property
     def _consensus(self) -> Consensus:
@@ -121,42 +123,64 @@ class Finding:
         # Seen along a line, the arms of one bent shape can pass for groups.
         return compact if compact.k > shaped.k and shapes.are_slight_peaks(compact.labels) else shaped
 
-    def _is_lumpy(self, sample: Sample, standard_errors: float) -> bool:
-        if sample.codes.size and len(unrelated_categories(sample.columns())) < sample.codes.shape[1]:
+    def _is_lumpy(self, sample: Sample) -> bool:
+        if _has_related_categories(sample):
             return True
         numbers = sample.head(null_test.MOST_ROWS).numbers
         view = self.evenest_view._replace(transform="auto") if len(self.views) > 1 else self.views[0]
-        return null_test.is_lumpy(seen(numbers, view), standard_errors, self._rng(2))
+        return null_test.is_lumpy(seen(numbers, view), self._rng(2))
 
     @cached_property
     def has_overlapping(self) -> bool:
         """Whether the table, or the bulk of it, is lumpier than a single group would be."""
         separated = self.separated
         if separated is None:
-            return self._is_lumpy(self.sample, null_test.STANDARD_ERRORS)
+            return self._is_lumpy(self.sample)
         if separated.finder == "genie":
             # A bent shape is lumpy by nature.
             return False
         sizes = np.bincount(separated.labels)
         bulk = self.sample.take(np.flatnonzero(separated.labels == sizes.argmax()))
-        return len(bulk) > _BULK * len(self.sample) and self._is_lumpy(
-            bulk, _STRICTER * null_test.STANDARD_ERRORS
-        )
+        return len(bulk) > _BULK * len(self.sample) and self._is_lumpy(bulk)
 
     @property
     def has_groups(self) -> bool:
         """Whether there is any structure."""
         return self.separated is not None or self.has_overlapping
 
-    def _overlapping(self, low: int, high: int) -> Candidate | None:
+    def _leading(self, fits: list[Fit]) -> tuple[Candidate, bool]:
+        """The best of some fits, and whether it is one of classes that leave no doubt."""
+        alike = [
+            fit for fit in fits if fit.candidate.finder == "tied" and fit.candidate.view == self.views[0]
+        ]
+        # With many answers to go by, the classes are plain, and the likelihood counts them better than neighbours can.
+        if self.sample.codes.shape[1] > 1 and alike:
+            likeliest = min(alike, key=lambda fit: fit.aic3)
+            if likeliest.certainty >= _CERTAIN:
+                return likeliest.candidate, True
+        return max(fits, key=lambda fit: fit.score).candidate, False
+
+    def _overlapping(self, low: int, high: int) -> tuple[Candidate | None, bool]:
         high = min(high, max(min(len(self.sample), consensus.MOST_ROWS) // _ROWS_PER_CLUSTER, low))
-        ranked = []
+        fits: list[Fit] = []
         for first in range(low, high + 1, _KS_AT_ONCE):
             ks = range(first, min(first + _KS_AT_ONCE, high + 1))
-            ranked += self._consensus.ranked(ks, self._rng(first + 10))
-            if not ranked or max(ranked, key=lambda fit: fit[0])[1].k not in ks[-_LAST_KS:]:
+            fits += self._consensus.ranked(ks, self._rng(first + 10))
+            if not fits or self._leading(fits)[0].k not in ks[-_LAST_KS:]:
                 break
-        return max(ranked, key=lambda fit: fit[0])[1] if ranked else None
+        return self._leading(fits) if fits else (None, False)
+
+    def _with_classes(self, separated: Candidate, high: int) -> Candidate:
+        """The groups that the numbers show, or more if the categories plainly part them further."""
+        groups = (self.sample.take(np.flatnonzero(separated.labels == group)) for group in range(separated.k))
+        if self.sample.codes.shape[1] < 2 or not any(map(_has_related_categories, groups)):
+            return separated
+        classes, is_certain = self._overlapping(separated.k, high)
+        if not (classes and is_certain and classes.k > separated.k):
+            return separated
+        return (
+            classes if self._separation(self.sample.head(len(classes.labels)), classes.labels) else separated
+        )
 
     def _slices(self, k: int) -> Candidate:
         """k-means, fitted again without the rows of any cluster that is too small."""
@@ -178,7 +202,7 @@ class Finding:
             return self.separated
         if not self.has_groups and not self.sample.codes.size:
             return self._slices(k)
-        best = self._overlapping(k, k)
+        best, _ = self._overlapping(k, k)
         if shapes := self._shapes:
             least = self._least_overlapping * len(self.sample)
             cuts = [cut for cut in shapes.cuts(k) if np.bincount(cut.labels).min() >= least]
@@ -199,6 +223,8 @@ class Finding:
         if high == 1 or (low == 1 and not self.has_groups):
             return None
         fewest = max(low, separated.k if separated else 2)
+        if separated and separated.k == fewest < high and not self.has_overlapping:
+            return self._with_classes(separated, high)
         if fewest >= high or not self.has_overlapping:
             return self.at(min(fewest, high))
         if self._shapes and not separated:
@@ -206,7 +232,7 @@ class Finding:
             shaped = self._shapes.peaks(self._least_size, high, LIKELY)
             if shaped and shaped.k >= low:
                 return shaped
-        best = self._overlapping(fewest, high)
+        best, _ = self._overlapping(fewest, high)
         if best is None or (
             separated and best.k == separated.k and agreement(best.labels, separated.labels) >= _SAME
         ):
@@ -219,6 +245,8 @@ class Finding:
         widest = np.zeros((k, k))
         if sample.numbers.size:
             pairs = pairs_of(judged_points(seen(sample.numbers, self.evenest_view)), labels)
+            if sample.even is not None:
+                pairs = confirmed(pairs, judged_points(seen(sample.even, self.evenest_view)), labels)
             widest = np.where(pairs.are_apart, pairs.separation, 0)
         np.fill_diagonal(widest, np.inf)
         for first, second in zip(*np.nonzero(np.triu(widest == 0)), strict=True):

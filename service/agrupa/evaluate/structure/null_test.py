@@ -34,7 +34,7 @@ _MORE_REFERENCES = 14
 _SURELY_NOT = 1.2
 _SURELY = 12
 # A gap counts from this many standard errors, and from this size, since no reference fits a real table exactly.
-STANDARD_ERRORS = 3.3
+_STANDARD_ERRORS = 3.3
 _SMALLEST_GAP = 0.008
 # A uniform column's excess kurtosis.
 _FLAT_KURTOSIS = -1.2
@@ -131,8 +131,8 @@ def gaps_at(points: Matrix, ks: Sequence[int], rng: np.random.Generator) -> Gaps
     return Gaps(_tightness(references.points, ks, rng) - theirs.mean(axis=0), errors)
 
 
-def is_lumpy(points: Matrix, standard_errors: float, rng: np.random.Generator) -> bool:
-    """Whether the mean gap over a few ks exceeds this many standard errors. One column cannot be lumpy."""
+def is_lumpy(points: Matrix, rng: np.random.Generator) -> bool:
+    """Whether the mean gap over a few ks is beyond chance. One column cannot be lumpy."""
     if len(points) < _FEWEST_ROWS or points.shape[1] < 2:
         return False
     references = _References(points)
@@ -144,6 +144,6 @@ def is_lumpy(points: Matrix, standard_errors: float, rng: np.random.Generator) -
             theirs = np.append(
                 theirs, references.tightness(_TESTED_KS, _MORE_REFERENCES, rng, as_box).mean(axis=1)
             )
-        return bool(own - theirs.mean() > max(standard_errors * theirs.std(ddof=1), _SMALLEST_GAP))
+        return bool(own - theirs.mean() > max(_STANDARD_ERRORS * theirs.std(ddof=1), _SMALLEST_GAP))
 
     return beats(as_box=False) and (not references.is_flat or beats(as_box=True))

@@ -1,12 +1,14 @@
 """A Sample: the rows on which structure is judged, cleared of what would pass for groups and is none."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from agrupa.context import hold
+from agrupa.context import hold, reserve, warn
+from agrupa.errors import listed
 from agrupa.evaluate.embedding import embedding_of
-from agrupa.evaluate.structure.ties import spread_ties
+from agrupa.evaluate.structure.ties import coarse_columns, evened, spread_ties
 from agrupa.kernels.duplicates import first_equal_row
 from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector
 from agrupa.kernels.resampling import in_proportion
@@ -15,6 +17,7 @@ from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import sample_of
 from agrupa.prepare.missing import filled_from_donors
+from agrupa.prepare.noticing import with_missing_codes
 from agrupa.prepare.redundancy import acts_as_category, with_dummies_joined, without_bands
 from agrupa.prepare.weights import Weighing
 from agrupa.tables.table import Column, Table
@@ -62,10 +65,11 @@ class Sample:
         """A smaller sample."""
         return self.take(slice(count))
 
-    def with_numbers(self, places: Indices) -> "Sample":
-        """Only some of its numeric columns."""
-        names = [self.names[place] for place in places] if self.names else []
-        return replace(self, numbers=self.numbers[:, places], exact=self.exact[:, places], names=names)
+    @cached_property
+    def even(self) -> Matrix | None:
+        """The numbers with no value of a coarse column more common than the next. None if no column is coarse."""
+        places = coarse_columns(self.exact)
+        return evened(self.exact, self.numbers, places) if len(places) else None
 
     def columns(self) -> list[Column]:
         """As a table's features, for tests of how they are related."""
@@ -129,9 +133,7 @@ def _assembled(
     return Sample(positions[rows], spread_ties(exact, rng), exact, codes[rows], names)
 
 
-def sample_of_table(table: Table, positions: Indices, rng: np.random.Generator) -> Sample:
-    """From the features of some rows of an unprepared table."""
-    hold(costs.copies(8, len(positions), len(table.columns)))
+def _of_columns(table: Table, positions: Indices, rng: np.random.Generator) -> Sample:
     filled = filled_from_donors(table.take(positions))
     varying = [own for own in filled.features if own.weight > 0 and own.values.min() < own.values.max()]
     columns = without_bands(with_dummies_joined(varying))
@@ -147,11 +149,32 @@ def sample_of_table(table: Table, positions: Indices, rng: np.random.Generator) 
     )
 
 
-def sample_of_batch(batch: Batch, positions: Indices, rng: np.random.Generator) -> Sample:
+def sample_of_table(table: Table, positions: Indices, rng: np.random.Generator) -> Sample:
+    """From the features of some rows of an unprepared table."""
+    hold(costs.copies(2, len(positions), len(table.columns)))
+    with reserve(costs.copies(4, len(positions), len(table.columns))):
+        return _of_columns(table, positions, rng)
+
+
+def _without_missing_codes(table: Table) -> Table:
+    changed = {column.name: column for column in with_missing_codes(table.features)}
+    if not changed:
+        return table
+    warn(
+        "missing_code",
+        f"Some values in {listed(list(changed))} look like codes for a missing cell. They are no evidence of "
+        "groups, but were clustered as numbers. Set `missing_values` to those codes, or to [] if they are values.",
+    )
+    hold(costs.copies(2, len(table), len(table.columns)))
+    return Table.of([changed.get(column.name, column) for column in table.features], table.rows)
+
+
+def sample_of_batch(batch: Batch, positions: Indices, finds_codes: bool, rng: np.random.Generator) -> Sample:
     """From prepared rows: their columns or, under a measure that mixes those, their coordinates."""
     measure = batch.metric.measure
     if not (batch.metric.is_precomputed or measure.is_on_sphere or not batch.table.features):
-        return sample_of_table(batch.observed, positions, rng)
+        table = _without_missing_codes(batch.observed) if finds_codes else batch.observed
+        return sample_of_table(table, positions, rng)
     points = embedding_of(batch, positions)
     hold(costs.copies(6, *points.shape))
     varying = points[:, np.ptp(points, axis=0) > 0]

@@ -3,14 +3,16 @@
 The rows are cut into too many cells, and cells are joined until all that are left are apart.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from agrupa.evaluate.outliers import OUTNUMBERED
 from agrupa.evaluate.structure.sample import Sample
-from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, pairs_of, within_sphered
+from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, confirmed, pairs_of, within_sphered
 from agrupa.evaluate.structure.views import Candidate, View, reduced, seen, sphered
+from agrupa.kernels.distances.coordinates import leading_scores
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.partition.iterations import lloyd
@@ -27,6 +29,8 @@ _ROWS_PER_CELL = 3
 # Rows are judged on at most this many principal components, and one for every few rows.
 _MOST_COMPONENTS = 32
 _ROWS_PER_COMPONENT = 5
+# Where no principal axis shows a valley, this many of the first are searched on their own.
+_FIRST_AXES = 2
 # Cells are reshaped this many times, each by a few of Lloyd's iterations.
 _RESHAPINGS = 3
 _ITERATIONS = 6
@@ -45,6 +49,8 @@ class _Start(NamedTuple):
     view: View
     points: Matrix
     guide: Matrix
+    # The points with their coarse columns evenly filled, if they have any.
+    even: Matrix | None
     choices: int = 1
 
 
@@ -76,6 +82,8 @@ def _joined(start: _Start, labels: Indices, least_size: int, outlying: int) -> t
         luck = _LUCK_OF_A_LONE_VALLEY if len(sizes) == 2 else 1
         pairs = pairs_of(start.points, labels, luck * start.choices)
         is_small = (sizes < least_size) | ((sizes <= outlying) & (OUTNUMBERED * sizes <= sizes.max()))
+        if start.even is not None and pairs.are_apart.all():
+            pairs = confirmed(pairs, start.even, labels)
         must_join = ~pairs.are_apart | is_small | is_small[:, None]
         closeness = np.where(must_join, pairs.separation, np.inf)
         if not np.isfinite(closeness).any():
@@ -111,20 +119,32 @@ def judged_points(points: Matrix) -> Matrix:
     return reduced(points, judged_width(len(points)))
 
 
+def _starts_in(sample: Sample, view: View) -> Iterator[_Start]:
+    """From all columns as they are and sphered, and from the few columns or axes in which the groups may lie."""
+    columns = seen(sample.numbers, view)
+    even = None if sample.even is None else seen(sample.even, view)
+    points = judged_points(columns)
+    width = points.shape[1]
+    whole = _Start(view, points, points, None if even is None else judged_points(even))
+    yield whole
+    if width > 1:
+        yield whole._replace(guide=sphered(points))
+    telling = _columns_with_valleys(columns)
+    if sample.names and 0 < len(telling) < columns.shape[1]:
+        chosen = judged_points(np.ascontiguousarray(columns[:, telling]))
+        chosen_even = None if even is None else judged_points(np.ascontiguousarray(even[:, telling]))
+        yield _Start(view, chosen, chosen, chosen_even, columns.shape[1])
+    if width > _FIRST_AXES + 1:
+        axes = leading_scores(points, width)
+        telling = _columns_with_valleys(axes)
+        chosen = np.ascontiguousarray(axes[:, telling if len(telling) else np.arange(_FIRST_AXES)])
+        yield whole._replace(points=chosen, guide=sphered(chosen) if len(telling) else chosen, choices=width)
+
+
 def _starts(sample: Sample, views: list[View]) -> list[_Start]:
-    starts = []
-    for transform in dict.fromkeys(view.transform for view in views):
-        view = next(view for view in views if view.transform == transform)
-        columns = seen(sample.numbers, view)
-        points = judged_points(columns)
-        starts.append(_Start(view, points, points))
-        if points.shape[1] > 1:
-            starts.append(_Start(view, points, sphered(points)))
-        telling = _columns_with_valleys(columns) if sample.names else np.zeros(0, np.int64)
-        if 0 < len(telling) < columns.shape[1]:
-            chosen = judged_points(np.ascontiguousarray(columns[:, telling]))
-            starts.append(_Start(view, chosen, chosen, columns.shape[1]))
-    return starts
+    """Valleys are judged in the clusters' own shape, so views that differ only in scale would add little."""
+    by_transform = {view.transform: view for view in reversed(views)}
+    return [start for view in views if view in by_transform.values() for start in _starts_in(sample, view)]
 
 
 def separated_groups(

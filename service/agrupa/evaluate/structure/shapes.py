@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agrupa.evaluate.structure.graph import Graph
 from agrupa.evaluate.structure.sample import Sample
@@ -15,7 +16,10 @@ from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices
 from agrupa.parallel import parallel_map
 
-MOST_DIMENSIONS = 3
+_MOST_DIMENSIONS = 3
+_FEWEST_ROWS = 50
+# Rows with this share of their variance along one axis lie on a line, where chance gaps are deep.
+_ONE_LINE = 0.99
 # From even sizes to uneven ones.
 _GINIS = (0.1, 0.3, 0.5, 0.8)
 # Density is measured over each of these numbers of neighbours: few see a narrow gap, and many a shallow one.
@@ -53,7 +57,7 @@ class _Terrain:
         trees = {gini: genie_tree(edges, gini) for gini in _GINIS}
         return cls(view, Graph.of(points, _SCALES[-1]), trees)
 
-    def are_all_peaks(self, labels: Indices, width: int, strictness: float) -> bool:
+    def are_peaks(self, labels: Indices, width: int, strictness: float) -> NDArray[np.bool_]:
         """Whether each cluster, at some scale, is denser than the densest way out of it (as in Stuetzle 2003)."""
         k = int(labels.max()) + 1
         distances = np.maximum(self.graph.distances, 1e-12)
@@ -78,11 +82,24 @@ class _Terrain:
             depths = dimensions * np.bincount(labels, np.maximum(rises, 0)) / above * np.sqrt(scale)
             chance = _CHANCE_DEPTH + _CHANCE_DEPTH_ON_A_LINE / dimensions + _CHANCE_DEPTH_OF_A_ROW / above
             is_peak |= (depths > strictness * chance) & (above >= scale / 2)
-        return bool(is_peak.all())
+        return is_peak
+
+
+def shows_shapes(sample: Sample) -> bool:
+    """Whether the rows are two or three fine measurements, and enough to measure density."""
+    count, width = sample.numbers.shape
+    if (
+        not 1 < width <= _MOST_DIMENSIONS
+        or count < _FEWEST_ROWS
+        or sample.codes.size
+        or sample.even is not None
+    ):
+        return False
+    return bool(np.linalg.norm(seen(sample.numbers, Z_SCORES), 2) ** 2 < _ONE_LINE * count * width)
 
 
 class Shapes:
-    """For a sample of two or three numbers."""
+    """For a sample that `shows_shapes`."""
 
     def __init__(self, sample: Sample, views: list[View]) -> None:
         spreads = sample.numbers.std(axis=0)
@@ -110,8 +127,9 @@ class Shapes:
         ]
 
     def are_slight_peaks(self, labels: Indices) -> bool:
-        """Whether density falls at all toward the borders of every cluster."""
-        return any(terrain.are_all_peaks(labels, self._width, _SLIGHT) for terrain in self._terrains)
+        """Whether density falls at all toward the borders of every cluster that is large enough to show it."""
+        are_peaks = np.any([own.are_peaks(labels, self._width, _SLIGHT) for own in self._terrains], axis=0)
+        return bool((are_peaks | (np.bincount(labels) < _FEWEST_ROWS / 2)).all())
 
     def peaks(self, least_size: int, most: int, strictness: float = 1) -> Candidate | None:
         """The most clusters that are all peaks of density. None if there are no two."""
@@ -123,8 +141,9 @@ class Shapes:
                 if k > (found[-1].k if found else 1) + _PATIENCE:
                     break
                 labels = terrain.trees[gini].cut(k)
-                if np.bincount(labels).min() >= least_size and terrain.are_all_peaks(
-                    labels, self._width, strictness
+                if (
+                    np.bincount(labels).min() >= least_size
+                    and terrain.are_peaks(labels, self._width, strictness).all()
                 ):
                     found.append(self._candidate(terrain, gini, labels))
             return found[-1:]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from agrupa.kernels.jit import IndexMatrix, Matrix, Vector
+from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector
 
 # A value reaches halfway to the next, but no farther than this share of the step on its other side. A step that
 # nobody chose, such as the middle of a rating scale, thus stays a gap.
@@ -13,6 +13,11 @@ _PILE_SHARE = 0.05
 _FEWEST_OTHER_VALUES = 15
 # It reaches into the other values, up to this many of their interquartile ranges. Any farther, it is a group.
 _PILE_REACH = 3
+# A coarse column has up to this many values, and this many rows for each.
+_MOST_COARSE_LEVELS = 20
+_ROWS_PER_LEVEL = 3
+# In steps: a gap in a coarse column is wide if two values or more are missing from it.
+_WIDE_GAP = 2.5
 
 
 def _pile_reach(distances: Vector) -> float:
@@ -46,6 +51,28 @@ def spread_ties(numbers: Matrix, rng: np.random.Generator) -> Matrix:
     for place in np.flatnonzero(has_ties):
         spread[:, place] = _spread(numbers[:, place], rng.random(len(numbers)))
     return spread
+
+
+def coarse_columns(exact: Matrix) -> Indices:
+    """The columns of (n, p) that repeat a few values, as ratings and small counts do."""
+    levels = 1 + np.count_nonzero(np.diff(np.sort(exact, axis=0), axis=0), axis=0)
+    return np.flatnonzero(levels <= min(_MOST_COARSE_LEVELS, len(exact) / _ROWS_PER_LEVEL))
+
+
+def evened(exact: Matrix, numbers: Matrix, places: Indices) -> Matrix:
+    """The spread `numbers`, with the coarse columns at these places evenly filled, but for their wide gaps."""
+    even = numbers.copy()
+    for place in places:
+        levels = np.unique(exact[:, place])
+        steps = np.diff(levels)
+        stretches = np.searchsorted(
+            levels[1:][steps > _WIDE_GAP * steps.min(initial=np.inf)], exact[:, place], "right"
+        )
+        for stretch in range(stretches.max() + 1):
+            rows = np.flatnonzero(stretches == stretch)
+            values = numbers[rows, place]
+            even[rows[values.argsort()], place] = np.linspace(values.min(), values.max(), len(rows))
+    return even
 
 
 def normal_scores(values: Matrix) -> Matrix:

@@ -14,6 +14,8 @@ _SD_PER_DEVIATION = np.sqrt(np.pi / 2)
 # Cutting one normal in two gives a separation of 1.3, and one uniform stretch 1.6. Groups 5 SDs apart have 2.5.
 _FLAT_SEPARATION = 1.6
 CLEAR_SEPARATION = 2.4
+# Two evenly filled columns that agree on a cut give 1.6 √2.
+_WIDER_THAN_FLAT = 2.0
 # A cluster's own density is taken within this many SDs of its mean. The valley begins at this many, and is at
 # least this share of the way between the means.
 _PEAK_SDS = 1.3
@@ -91,3 +93,14 @@ def pairs_of(points: Matrix, labels: Indices, choices: int = 1) -> Pairs:
     np.fill_diagonal(separation, np.inf)
     np.fill_diagonal(are_apart, True)
     return Pairs(separation, are_apart)
+
+
+def confirmed(pairs: Pairs, even_points: Matrix, labels: Indices) -> Pairs:
+    """Less the pairs that only a dip in one coarse column parts, such as a rating that few people choose.
+
+    `even_points` have those dips filled. Groups that several columns agree on stay wider apart than a flat cut.
+    """
+    again = pairs_of(even_points, labels)
+    return pairs._replace(
+        are_apart=pairs.are_apart & (again.are_apart | (again.separation > _WIDER_THAN_FLAT))
+    )
