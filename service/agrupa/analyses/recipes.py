@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agrupa.context import collect_warnings, scope
-from agrupa.evaluate.structure.consensus import agreement
+from agrupa.evaluate.structure.labelings import agreement
 from agrupa.evaluate.structure.separated import judged_width
 from agrupa.evaluate.structure.views import Candidate
 from agrupa.kernels.jit import Indices

@@ -7,7 +7,7 @@ import numpy as np
 
 from agrupa.analyses.clustering import Fitted
 from agrupa.context import hold, reserve
-from agrupa.evaluate.structure.separated import renumbered
+from agrupa.evaluate.structure.labelings import renumbered
 from agrupa.kernels.distances.neighbors import nearest_target
 from agrupa.kernels.hierarchy.tree import number_by_appearance
 from agrupa.kernels.jit import Indices, indices

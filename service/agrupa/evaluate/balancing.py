@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from agrupa.context import collect_warnings, hold, scope
-from agrupa.evaluate.structure.consensus import MOST_ROWS, agreement
+from agrupa.evaluate.structure.consensus import MOST_ROWS
 from agrupa.evaluate.structure.finding import Finding
+from agrupa.evaluate.structure.labelings import agreement
 from agrupa.evaluate.structure.views import LEAST_CATEGORY_VARIANCE, Candidate
 from agrupa.kernels.partition.seeds import squares_space
 from agrupa.kernels.partition.sweep import careful_labelings

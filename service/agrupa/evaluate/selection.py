@@ -9,10 +9,10 @@ from agrupa.context import scope, warn
 from agrupa.errors import OptionError, TooLargeError
 from agrupa.evaluate.outliers import first_ids, tiny_clusters, warn_of_outliers
 from agrupa.evaluate.structure import null_test
-from agrupa.evaluate.structure.consensus import agreement
 from agrupa.evaluate.structure.finding import MOST_CLUSTERS, Finding
+from agrupa.evaluate.structure.labelings import agreement, renumbered
 from agrupa.evaluate.structure.sample import sample_of_batch, sample_size, scored_rows
-from agrupa.evaluate.structure.separated import judged_points, renumbered
+from agrupa.evaluate.structure.separated import judged_points
 from agrupa.evaluate.structure.views import Candidate
 from agrupa.evaluate.sweep import Sweep, lasting_tree, possible_k, sweep_size
 from agrupa.kernels.hierarchy.tree import Tree

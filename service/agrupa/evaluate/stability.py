@@ -7,7 +7,7 @@ import numpy as np
 from agrupa.context import reserve, warn, warn_undefined
 from agrupa.evaluate.sweep import trials_cost
 from agrupa.kernels.jit import Indices, Vector
-from agrupa.kernels.validity.agreement import cross
+from agrupa.kernels.validity.agreement import best_matches
 from agrupa.methods.base import NOISE, Method
 from agrupa.parallel import parallel_map
 from agrupa.prepare import costs
@@ -21,19 +21,6 @@ _MOST_RESAMPLES = 50
 _FEWEST_RESAMPLES = 10
 _MOST_TERMS = 1.5e7
 _ROWS_PER_CLUSTER = 50
-
-
-def _best_matches(original: Indices, again: Indices, k: int) -> Vector:
-    """Each cluster's highest Jaccard similarity with one of another labeling; NaN for one with no rows.
-
-    Noise counts towards a cluster's size, but matches nothing.
-    """
-    cells = cross(original - NOISE, again - NOISE)
-    either = cells.row_totals[cells.rows] + cells.column_totals[cells.columns] - cells.counts
-    similarities = np.where(cells.columns > 0, cells.counts / either, 0)
-    best = np.full(k + 1, np.nan)
-    np.fmax.at(best, cells.rows, similarities)
-    return best[1:]
 
 
 def stability(batch: Batch, labels: Indices, k: int, method: Method[Any]) -> Stability:
@@ -57,7 +44,7 @@ def stability(batch: Batch, labels: Indices, k: int, method: Method[Any]) -> Sta
         else:
             resample = batch.bare(drawn)
         (again,) = method.trial_labels(resample, [k], own_rng, "resample")
-        return _best_matches(labels[drawn], again, k)
+        return best_matches(labels[drawn], again, k)
 
     cost = trials_cost(method, batch, size, k, resamples).plus(costs.copies(1, resamples, k))
     with reserve(cost):

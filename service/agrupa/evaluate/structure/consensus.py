@@ -10,17 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from agrupa.evaluate.structure.graph import Graph
+from agrupa.evaluate.structure.labelings import agreement, mixture_search, renumbered, settled
 from agrupa.evaluate.structure.sample import Sample
-from agrupa.evaluate.structure.separated import renumbered
 from agrupa.evaluate.structure.views import Candidate, View, indicators, reduced, seen, sphered
 from agrupa.kernels.distances.coordinates import leading_scores
-from agrupa.kernels.jit import IndexMatrix, Indices, Matrix
-from agrupa.kernels.mixture.em import Observations
-from agrupa.kernels.mixture.model import COVARIANCES, FULL, TIED, Layout
+from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.mixture.model import COVARIANCES, FULL, TIED
 from agrupa.kernels.mixture.search import Search
 from agrupa.kernels.partition.seeds import squares_space
 from agrupa.kernels.partition.sweep import quick_labelings
-from agrupa.kernels.validity.agreement import adjusted_rand, cross
 from agrupa.methods.mixture_fitting import Scoring, weighing_of
 from agrupa.parallel import parallel_map
 
@@ -31,31 +29,10 @@ _MOST_COLUMNS = 15
 COMPONENTS = 12
 # Neighbours and starts are found in this many dimensions at most.
 _MOST_COORDINATES = 64
-# No cluster is narrower than this share of a column's variance.
-_LEAST_VARIANCE = 1e-3
-# Labels settle long before the likelihood does.
-_ITERATIONS = 40
-_TOL = 1e-3
 # Categories look the same in every view, so alone they get this many sets of starts.
 _TRIES_OF_CATEGORIES = 3
 # Rough nanoseconds for each row in the fits of one view at one k.
 _ROW_WORK = 10_000
-
-
-def agreement(first: Indices, second: Indices) -> float:
-    """The adjusted Rand index, on the first rows of a sample that both label."""
-    count = min(len(first), len(second))
-    known = (first[:count] >= 0) & (second[:count] >= 0)
-    return adjusted_rand(cross(first[:count][known], second[:count][known]))
-
-
-def mixture_search(numbers: Matrix, codes: IndexMatrix, covariance: int) -> Search:
-    """For a view's numbers (n, p) and categories (n, c)."""
-    width = numbers.shape[1]
-    starts = np.append(0, np.cumsum(codes.max(axis=0) + 1))
-    layout = Layout(np.arange(width), width + np.arange(codes.shape[1]), np.ones(codes.shape[1]), starts)
-    observations = Observations(np.ascontiguousarray(np.hstack([numbers, codes])), layout)
-    return Search(observations, covariance, _LEAST_VARIANCE * numbers.var(axis=0) + 1e-12)
 
 
 class Fit(NamedTuple):
@@ -106,10 +83,7 @@ class _Setting:
         starts = [quick_labelings(squares_space(guide), [k], rng)[0] for guide in guides]
         found = []
         for search in self.searches:
-            runs = [search.run_from(labels, k) for labels in starts]
-            for run in runs:
-                run.advance_on(search.observations, _ITERATIONS, _TOL)
-            likeliest = max(runs, key=lambda run: run.score)
+            likeliest = max((settled(search, labels, k) for labels in starts), key=lambda run: run.score)
             posterior = search.observations.posterior(likeliest.parameters, with_probabilities=True)
             finder = COVARIANCES[search.limits.covariance]
             candidate = Candidate(renumbered(posterior.labels), self.view, finder, components=self.components)

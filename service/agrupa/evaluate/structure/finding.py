@@ -7,11 +7,12 @@ import numpy as np
 from agrupa.context import current, hold
 from agrupa.evaluate.outliers import most_outlying_rows, tiny_clusters
 from agrupa.evaluate.structure import consensus, null_test
-from agrupa.evaluate.structure.consensus import Consensus, Fit, agreement
+from agrupa.evaluate.structure.consensus import Consensus, Fit
 from agrupa.evaluate.structure.graph import Graph, extended
+from agrupa.evaluate.structure.labelings import agreement, renumbered
 from agrupa.evaluate.structure.sample import Sample
-from agrupa.evaluate.structure.separated import judged_points, renumbered, separated_groups
-from agrupa.evaluate.structure.shapes import LIKELY, Shapes, shows_shapes
+from agrupa.evaluate.structure.separated import judged_points, separated_groups
+from agrupa.evaluate.structure.shapes import Shapes, shows_shapes
 from agrupa.evaluate.structure.ties import category_scores
 from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, confirmed, pairs_of
 from agrupa.evaluate.structure.views import POWERS, Candidate, View, indicators, seen, usual_views
@@ -19,6 +20,7 @@ from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.partition.seeds import squares_space
 from agrupa.kernels.partition.sweep import careful_labelings
+from agrupa.kernels.validity.agreement import best_matches, cross
 from agrupa.prepare import costs
 from agrupa.prepare.screening import unrelated_categories
 from agrupa.schemas.clustering import Structure
@@ -31,6 +33,7 @@ _ROWS_PER_CLUSTER = 5
 # Two labelings are the same groups from this adjusted Rand index on, and mostly the same from this one.
 _SAME = 0.9
 _MOSTLY_SAME = 0.75
+_WITHIN = 0.95
 # A few rows that stand apart can hide the groups in the rest. So a group with this share of the rows is tested
 # for further groups.
 _BULK = 0.75
@@ -43,6 +46,19 @@ _TRIMMINGS = 6
 # For each row: the numbers that one thread's search for valleys holds, and the nanoseconds of all searches.
 _CELLS_PER_ROW = 900
 _ROW_WORK = 2e5
+
+
+def _lies_within(finer: Indices, coarser: Indices) -> bool:
+    """Whether each cluster of the one lies, but for a few rows, in a cluster of the other."""
+    crossing = cross(finer, coarser)
+    largest = np.zeros(finer.max() + 1)
+    np.maximum.at(largest, crossing.rows, crossing.counts)
+    return bool(largest.sum() >= _WITHIN * len(finer))
+
+
+def _are_alike(first: Indices, second: Indices) -> bool:
+    """Whether every cluster of the first has its like in the second, by their Jaccard similarity."""
+    return bool(best_matches(first, second, int(first.max()) + 1).min() >= _MOSTLY_SAME)
 
 
 def _has_related_categories(sample: Sample) -> bool:
@@ -114,21 +130,28 @@ class Finding:
             return None
         compact = separated_groups(self.sample, self.views, self._least_size, self._outlying, self._rng(0))
         shapes = self._shapes
-        shaped = shapes.peaks(self._least_size, MOST_CLUSTERS) if shapes else None
-        if not (compact and shaped and shapes):
-            return compact or shaped
-        if compact.k == shaped.k:
-            is_better = shapes.leak(shaped.labels) < _LEAK_RATIO * shapes.leak(compact.labels)
-            return shaped if is_better and agreement(compact.labels, shaped.labels) < _SAME else compact
-        # Seen along a line, the arms of one bent shape can pass for groups.
-        return compact if compact.k > shaped.k and shapes.are_slight_peaks(compact.labels) else shaped
+        if shapes is None:
+            return compact
+        shaped = shapes.peaks(self._least_size, MOST_CLUSTERS)
+        if compact is None or (
+            shapes.cuts_through_a_shape(compact.labels) and (shaped or not compact.is_clear)
+        ):
+            return shaped
+        if shaped is None:
+            return compact
+        if compact.k < shaped.k or not _lies_within(compact.labels, shaped.labels):
+            return shaped
+        # Where a ring is cut into arcs is chance, so a tree would cut it elsewhere.
+        is_backed = any(_are_alike(cut.labels, compact.labels) for cut in shapes.cuts(compact.k))
+        return compact if is_backed else shaped
 
     def _is_lumpy(self, sample: Sample) -> bool:
         if _has_related_categories(sample):
             return True
         numbers = sample.head(null_test.MOST_ROWS).numbers
-        view = self.evenest_view._replace(transform="auto") if len(self.views) > 1 else self.views[0]
-        return null_test.is_lumpy(seen(numbers, view), self._rng(2))
+        # A tail can hide groups in the bulk, and drawing it in can hide a group in the tail.
+        views = dict.fromkeys((self.evenest_view, self.views[0]))
+        return any(null_test.is_lumpy(seen(numbers, view), self._rng(2)) for view in views)
 
     @cached_property
     def has_overlapping(self) -> bool:
@@ -228,8 +251,7 @@ class Finding:
         if fewest >= high or not self.has_overlapping:
             return self.at(min(fewest, high))
         if self._shapes and not separated:
-            # Once there are known to be groups, a slighter valley will do.
-            shaped = self._shapes.peaks(self._least_size, high, LIKELY)
+            shaped = self._shapes.islands(self._least_size, high)
             if shaped and shaped.k >= low:
                 return shaped
         best, _ = self._overlapping(fewest, high)

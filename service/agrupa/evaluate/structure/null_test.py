@@ -34,7 +34,7 @@ _MORE_REFERENCES = 14
 _SURELY_NOT = 1.2
 _SURELY = 12
 # A gap counts from this many standard errors, and from this size, since no reference fits a real table exactly.
-_STANDARD_ERRORS = 3.3
+_STANDARD_ERRORS = 2.8
 _SMALLEST_GAP = 0.008
 # A uniform column's excess kurtosis.
 _FLAT_KURTOSIS = -1.2

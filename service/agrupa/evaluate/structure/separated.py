@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from agrupa.evaluate.outliers import OUTNUMBERED
+from agrupa.evaluate.structure.labelings import agreement, mixture_search, renumbered, settled
 from agrupa.evaluate.structure.sample import Sample
 from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, confirmed, pairs_of, within_sphered
 from agrupa.evaluate.structure.views import Candidate, View, reduced, seen, sphered
 from agrupa.kernels.distances.coordinates import leading_scores
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.mixture.model import TIED
 from agrupa.kernels.partition.iterations import lloyd
 from agrupa.kernels.partition.lloyd import start_run
 from agrupa.kernels.partition.seeds import greedy_centres
@@ -34,6 +36,9 @@ _FIRST_AXES = 2
 # Cells are reshaped this many times, each by a few of Lloyd's iterations.
 _RESHAPINGS = 3
 _ITERATIONS = 6
+# With this separation no row is in doubt. Below it, borders are redrawn if that costs less separation than this.
+_BEYOND_DOUBT = 3.0
+_POLISH_LOSS = 0.15
 # A lone valley is all the evidence for any structure, and is the best of about this many tries.
 _LUCK_OF_A_LONE_VALLEY = 20
 # A column is cut into blocks of this many rows or more, to look for a thin one between two dense ones.
@@ -54,9 +59,16 @@ class _Start(NamedTuple):
     choices: int = 1
 
 
-def renumbered(labels: Indices) -> Indices:
-    """From 0, with no cluster empty."""
-    return np.asarray((np.cumsum(np.bincount(labels) > 0) - 1)[labels])
+class _Found(NamedTuple):
+    """The outcome of one search, with the `separation` of its closest two clusters."""
+
+    labels: Indices
+    separation: float
+    view: View
+
+    @property
+    def k(self) -> int:
+        return int(self.labels.max()) + 1
 
 
 def _reshaped(points: Matrix, labels: Indices) -> Indices:
@@ -75,8 +87,8 @@ def _cells(start: _Start, count: int, rng: np.random.Generator) -> Indices:
     return labels
 
 
-def _joined(start: _Start, labels: Indices, least_size: int, outlying: int) -> tuple[Indices, float]:
-    """Labels of which every two clusters are apart, and the separation of the closest two."""
+def _joined(start: _Start, labels: Indices, least_size: int, outlying: int) -> _Found:
+    """The cells, joined until every two clusters are apart."""
     while labels.max() > 0:
         sizes = np.bincount(labels)
         luck = _LUCK_OF_A_LONE_VALLEY if len(sizes) == 2 else 1
@@ -87,13 +99,13 @@ def _joined(start: _Start, labels: Indices, least_size: int, outlying: int) -> t
         must_join = ~pairs.are_apart | is_small | is_small[:, None]
         closeness = np.where(must_join, pairs.separation, np.inf)
         if not np.isfinite(closeness).any():
-            return labels, float(pairs.separation.min())
+            return _Found(labels, float(pairs.separation.min()), start.view)
         # Only two that are each other's closest join, so a group is whole before it is held against the next.
         closest = closeness.argmin(axis=1)
         clusters = np.arange(len(closest))
         joins = (closest[closest] == clusters) & np.isfinite(closeness[clusters, closest])
         labels = renumbered(np.where(joins, np.minimum(closest, clusters), clusters)[labels])
-    return labels, 0.0
+    return _Found(labels, 0.0, start.view)
 
 
 def _columns_with_valleys(points: Matrix) -> Indices:
@@ -147,6 +159,18 @@ def _starts(sample: Sample, views: list[View]) -> list[_Start]:
     return [start for view in views if view in by_transform.values() for start in _starts_in(sample, view)]
 
 
+def _polished(found: _Found, whole: _Start) -> _Found:
+    """With its borders redrawn by a mixture on all columns, unless the clusters are then no longer apart."""
+    k = found.k
+    search = mixture_search(whole.points, np.zeros((len(whole.points), 0), np.int64), TIED)
+    labels = search.observations.posterior(settled(search, found.labels, k).parameters).labels
+    if np.bincount(labels, minlength=k).min() < np.bincount(found.labels).min() / 2:
+        return found
+    separation = float(pairs_of(whole.points, labels).separation.min())
+    is_as_wide = separation >= pairs_of(whole.points, found.labels).separation.min() - _POLISH_LOSS
+    return found._replace(labels=labels) if is_as_wide else found
+
+
 def separated_groups(
     sample: Sample, views: list[View], least_size: int, outlying: int, rng: np.random.Generator
 ) -> Candidate | None:
@@ -157,23 +181,30 @@ def separated_groups(
     starts = _starts(sample, views)
     most = max(len(sample) // _ROWS_PER_CELL, 2)
 
-    def search(task: tuple[_Start, int, np.random.Generator]) -> tuple[int, float, Candidate]:
+    def search(task: tuple[_Start, int, np.random.Generator]) -> _Found:
         start, count, own_rng = task
-        labels, separation = _joined(start, _cells(start, count, own_rng), least_size, outlying)
-        if labels.max() > 0:
-            # A cell that straddled a valley has left some rows on the wrong side.
-            again = _joined(start, _reshaped(start.points, labels), least_size, outlying)
-            labels, separation = max((labels, separation), again, key=lambda own: (own[0].max(), own[1]))
-        candidate = Candidate(labels, start.view, "valleys", separation >= CLEAR_SEPARATION)
-        return candidate.k, separation, candidate
+        found = _joined(start, _cells(start, count, own_rng), least_size, outlying)
+        if found.k == 1:
+            return found
+        # A cell that straddled a valley has left some rows on the wrong side.
+        again = _joined(start, _reshaped(start.points, found.labels), least_size, outlying)
+        return max(found, again, key=lambda own: (own.k, own.separation))
 
-    def searches(counts: tuple[int, ...]) -> list[tuple[int, float, Candidate]]:
+    def searches(counts: tuple[int, ...]) -> list[_Found]:
         possible = sorted({min(count, most) for count in counts}, reverse=True)
         tasks = [(start, count, rng.spawn(1)[0]) for count in possible for start in starts]
         return parallel_map(search, tasks, _CELL_WORK * len(tasks) * starts[0].points.size, "valleys")
 
     found = searches(_CELLS)
-    if most > _CELLS[-1] and max(k for k, _, _ in found) >= _CELLS[-1] / 5:
+    if most > _CELLS[-1] and max(own.k for own in found) >= _CELLS[-1] / 5:
         found += searches((_MOST_CELLS,))
-    k, _, best = max(found, key=lambda outcome: outcome[:2])
-    return best if k > 1 else None
+    best = max(found, key=lambda own: (own.k, own.separation))
+    if best.k == 1:
+        return None
+    if best.separation < _BEYOND_DOUBT:
+        # Of the searches that found as many groups, the one that all the others back most.
+        others = [own.labels for own in found if own.k > 1]
+        finest = [own for own in found if own.k == best.k]
+        best = max(finest, key=lambda own: sum(agreement(own.labels, labels) for labels in others))
+        best = _polished(best, next(start for start in starts if start.view == best.view))
+    return Candidate(best.labels, best.view, "valleys", best.separation >= CLEAR_SEPARATION)

@@ -1,9 +1,9 @@
 """Groups of any shape, in the few dimensions where density can be measured: cuts of Genie's trees."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from agrupa.evaluate.structure.graph import Graph
 from agrupa.evaluate.structure.sample import Sample
@@ -28,9 +28,9 @@ _SCALES = (5, 10, 20, 40)
 _CHANCE_DEPTH = 1.2
 _CHANCE_DEPTH_ON_A_LINE = 2.0
 _CHANCE_DEPTH_OF_A_ROW = 15
-# The shares of that depth that make a peak likely, and that show any fall at all.
-LIKELY = 0.6
-_SLIGHT = 0.55
+# Borders are judged on this many neighbours. Their log radius is at least this much above the usual, in a valley.
+_NEAR = 10
+_LEAST_THINNING = -0.02
 # A tree is followed until this many cuts in a row have failed.
 _PATIENCE = 8
 # Clusters are clearly apart if they have no more than this share of their neighbours in other clusters.
@@ -57,13 +57,16 @@ class _Terrain:
         trees = {gini: genie_tree(edges, gini) for gini in _GINIS}
         return cls(view, Graph.of(points, _SCALES[-1]), trees)
 
-    def are_peaks(self, labels: Indices, width: int, strictness: float) -> NDArray[np.bool_]:
+    def are_all_peaks(self, labels: Indices, width: int) -> bool:
         """Whether each cluster, at some scale, is denser than the densest way out of it (as in Stuetzle 2003)."""
         k = int(labels.max()) + 1
         distances = np.maximum(self.graph.distances, 1e-12)
         rows, places = np.nonzero(labels[self.graph.neighbours] != labels[:, None])
         others = self.graph.neighbours[rows, places]
         is_peak = np.zeros(k, bool)
+        # Twice the rows take 2^(1/d) times the radius, in d dimensions. Over many rows, a thin shape is a line.
+        doubling = np.bincount(labels, np.log(distances[:, -1] / distances[:, distances.shape[1] // 2 - 1]))
+        dimensions = np.clip(np.log(2) * np.bincount(labels) / np.maximum(doubling, 1e-12), 1, width)
         for scale in _SCALES:
             if scale > distances.shape[1]:
                 break
@@ -75,14 +78,10 @@ class _Terrain:
             np.minimum.at(saddles, labels[others], reaches)
             rises = np.log(saddles[labels] / cores)
             above = np.maximum(np.bincount(labels, rises > 0), 1)
-            # Twice the rows take 2^(1/d) times the radius, in d dimensions.
-            doubling = np.bincount(labels, np.log(distances[:, scale - 1] / distances[:, scale // 2 - 1]))
-            dimensions = np.log(scale / (scale // 2)) * np.bincount(labels) / np.maximum(doubling, 1e-12)
-            dimensions = np.clip(dimensions, 1, width)
             depths = dimensions * np.bincount(labels, np.maximum(rises, 0)) / above * np.sqrt(scale)
             chance = _CHANCE_DEPTH + _CHANCE_DEPTH_ON_A_LINE / dimensions + _CHANCE_DEPTH_OF_A_ROW / above
-            is_peak |= (depths > strictness * chance) & (above >= scale / 2)
-        return is_peak
+            is_peak |= (depths > chance) & (above >= scale / 2)
+        return bool(is_peak.all())
 
 
 def shows_shapes(sample: Sample) -> bool:
@@ -115,7 +114,7 @@ class Shapes:
         return float(np.mean([own.graph.leaks(labels, _LEAK_NEIGHBOURS) for own in self._terrains]))
 
     def _candidate(self, terrain: _Terrain, gini: float, labels: Indices) -> Candidate:
-        is_clear = terrain.graph.leaks(labels, _SCALES[1]).max() <= _CLEAR_LEAK
+        is_clear = terrain.graph.leaks(labels, _NEAR).max() <= _CLEAR_LEAK
         return Candidate(labels, terrain.view, "genie", bool(is_clear), gini)
 
     def cuts(self, k: int) -> list[Candidate]:
@@ -126,14 +125,30 @@ class Shapes:
             for gini, tree in terrain.trees.items()
         ]
 
-    def are_slight_peaks(self, labels: Indices) -> bool:
-        """Whether density falls at all toward the borders of every cluster that is large enough to show it."""
-        are_peaks = np.any([own.are_peaks(labels, self._width, _SLIGHT) for own in self._terrains], axis=0)
-        return bool((are_peaks | (np.bincount(labels) < _FEWEST_ROWS / 2)).all())
+    def cuts_through_a_shape(self, labels: Indices) -> bool:
+        """Whether two clusters meet where the rows are denser than is usual inside them.
 
-    def peaks(self, least_size: int, most: int, strictness: float = 1) -> Candidate | None:
-        """The most clusters that are all peaks of density. None if there are no two."""
+        Seen along a line, the arms of one bent shape can pass for groups.
+        """
+        graph = self._terrains[0].graph
+        k = int(labels.max()) + 1
+        radii = np.log(np.maximum(graph.distances[:, _NEAR - 1], 1e-12))
+        usual = np.array([np.median(radii[labels == cluster]) for cluster in range(k)])
+        rows, places = np.nonzero(labels[graph.neighbours[:, :_NEAR]] != labels[:, None])
+        others = graph.neighbours[rows, places]
+        first, second = np.sort([labels[rows], labels[others]], axis=0)
+        thinning = (radii[rows] + radii[others]) / 2 - np.maximum(usual[first], usual[second])
+        sizes = np.bincount(labels)
+        counts = np.minimum(sizes[first], sizes[second]) >= _FEWEST_ROWS / 2
+        borders = (first * k + second)[counts]
+        links = np.bincount(borders)
+        return bool(
+            ((links > _NEAR) & (np.bincount(borders, thinning[counts]) < _LEAST_THINNING * links)).any()
+        )
 
+    def _finest(
+        self, passes: Callable[[_Terrain, Indices], bool], least_size: int, most: int
+    ) -> Candidate | None:
         def along(task: tuple[_Terrain, float]) -> list[Candidate]:
             terrain, gini = task
             found: list[Candidate] = []
@@ -141,13 +156,24 @@ class Shapes:
                 if k > (found[-1].k if found else 1) + _PATIENCE:
                     break
                 labels = terrain.trees[gini].cut(k)
-                if (
-                    np.bincount(labels).min() >= least_size
-                    and terrain.are_peaks(labels, self._width, strictness).all()
-                ):
+                if np.bincount(labels).min() >= least_size and passes(terrain, labels):
                     found.append(self._candidate(terrain, gini, labels))
             return found[-1:]
 
         tasks = [(terrain, gini) for terrain in self._terrains for gini in _GINIS]
         found = [own for part in parallel_map(along, tasks, self._work, "shapes") for own in part]
         return max(found, key=lambda own: (own.k, -self.leak(own.labels)), default=None)
+
+    def peaks(self, least_size: int, most: int) -> Candidate | None:
+        """The most clusters that are all peaks of density. None if there are no two."""
+        return self._finest(
+            lambda terrain, labels: terrain.are_all_peaks(labels, self._width), least_size, most
+        )
+
+    def islands(self, least_size: int, most: int) -> Candidate | None:
+        """The most clusters that share hardly any neighbours. That alone proves nothing, since a thin shape does."""
+        return self._finest(
+            lambda terrain, labels: terrain.graph.leaks(labels, _NEAR).max() <= _CLEAR_LEAK / 2,
+            least_size,
+            most,
+        )

@@ -73,3 +73,16 @@ def normalized_mutual_information(crossing: Crossing) -> float:
     # The mutual information is the sum of the two entropies less the joint one.
     normalized = 2 - 2 * _entropy(crossing.counts) / summed_entropies
     return min(1.0, max(0.0, normalized))
+
+
+def best_matches(original: Indices, again: Indices, k: int) -> Vector:
+    """Each cluster's highest Jaccard similarity with one of another labeling; NaN for one with no rows.
+
+    Noise, with the label −1, counts towards a cluster's size, but matches nothing.
+    """
+    cells = cross(original + 1, again + 1)
+    either = cells.row_totals[cells.rows] + cells.column_totals[cells.columns] - cells.counts
+    similarities = np.where(cells.columns > 0, cells.counts / either, 0)
+    best = np.full(k + 1, np.nan)
+    np.fmax.at(best, cells.rows, similarities)
+    return best[1:]
