@@ -90,10 +90,6 @@ LARGE = {
         lambda part: table(500_000 // part, 10),
         "–",
     ),
-    "`/analyze`, 1,000 × 10": ("/analyze", lambda part: table(1_000 // part, 10, 5), "1 s"),
-    "`/analyze`, 1,000 × 10, mixed": ("/analyze", lambda part: _mixed(1_000 // part, 10), "1 s"),
-    "`/analyze`, 100,000 × 20": ("/analyze", lambda part: table(100_000 // part, 20, 5), "15 s"),
-    "`/analyze`, 100,000 × 20, mixed": ("/analyze", lambda part: _mixed(100_000 // part, 20), "15 s"),
 }
 
 

@@ -1,8 +1,12 @@
 import json
+import shutil
+from pathlib import Path
 
 import httpx
+import numba
 import pytest
 
+from agrupa.kernels.simd import LANES
 from tests.support import ROOT, Server, response_model, wait_until
 
 CASES = [
@@ -35,9 +39,14 @@ def test_reference_values(client, case):
     check(client, case)
 
 
-def test_a_first_start_on_a_plain_cpu_compiles_says_so_and_agrees(tmp_path, monkeypatch):
-    """With no AVX-512, the kernels are built on vectors of another width."""
-    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+def test_a_first_start_compiles_says_so_and_agrees(tmp_path, monkeypatch):
+    if LANES == 16:
+        # With no AVX-512, the kernels are built on vectors of another width.
+        monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    else:
+        # Every other test has that width here, so a start that was cut off before its last step will do.
+        cache = Path(numba.config.CACHE_DIR)
+        shutil.copytree(cache, tmp_path / cache.name, ignore=shutil.ignore_patterns("complete-*"))
     monkeypatch.delenv("MPLCONFIGDIR")
     server = Server(cache_dir=tmp_path, max_jobs=1)
     with httpx.Client(base_url=server.url, trust_env=False) as client:

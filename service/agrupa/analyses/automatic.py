@@ -31,9 +31,9 @@ _REASONS = {
     "mixture": "The groups differ in size or shape, or in their categories, in ways that k-means would miss.",
 }
 _COVARIANCES = {
-    "tied": "The groups share one shape.",
-    "full": "Each group has a shape of its own.",
-    "diagonal": "There are too few rows, or numbers, to estimate correlations.",
+    "tied": "Its covariance is tied: the groups share one shape.",
+    "full": "Its covariance is full: each group has a shape of its own.",
+    "diagonal": "Its covariance is diagonal: there are too few rows, or numbers, to estimate correlations.",
 }
 
 
@@ -98,11 +98,11 @@ def _note(choices: Choices, recipe: Recipe, fitted: Fitted) -> None:
     dataset = fitted.dataset
     name = fitted.method.name
     reason = _REASONS["genie" if recipe.model == "genie" else name]
+    if name == "mixture":
+        reason += f" {_COVARIANCES[recipe.model]}"
     choices.note("method", name, reason if fitted.clustering.k != 1 else "One group needs no other.")
     if recipe.model == "genie":
         choices.note("linkage", "genie", f"It follows shapes. Its Gini threshold was {recipe.gini}.")
-    elif name == "mixture":
-        choices.note("covariance", recipe.model, _COVARIANCES[recipe.model])
     if recipe.idle:
         names = listed([column.name for column in dataset.columns if column.name in recipe.idle])
         warn(
