@@ -5,7 +5,7 @@ from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from benchmarks.generated import as_columns, coin_flips, planted, telling_categories
+from benchmarks.generated import as_columns
 from benchmarks.harness import first_run, memory_cell, print_header, print_row, seconds, timed
 from benchmarks.jobs import table
 from benchmarks.peers import loopback, tree_peers
@@ -61,14 +61,6 @@ def cliffs(server, client, only):
                 )
                 cells.append(f"{ours / allowed:.2f}" + " **over**" * (ours > allowed))
             print_row(title, *cells, *["–"] * (len(LINKAGES) + 2 - len(cells)))
-
-
-def _mixed(count, width):
-    rng = np.random.default_rng(0)
-    numbers, labels = planted(rng, count, width // 2, 5, 7)
-    return (
-        as_columns(numbers) | telling_categories(rng, labels, 5, width // 2 - 2, 0.7) | coin_flips(rng, count)
-    )
 
 
 def _tree(linkage):

@@ -37,7 +37,7 @@ def test_missing_codes_are_gaps(service, rng, code):
 
 
 def test_a_value_of_nines_among_its_like_is_no_code(service):
-    for values in ([*range(40, 100)] * 2, [*range(-99, 0, 3)], [5, 30, 60, 99] * 9):
+    for values in ([*range(40, 100)] * 2, [*range(-99, 0, 3)], [5, 30, 60, 99] * 9, [-7, *range(0, 90, 3)]):
         assert "missing_code" not in service.warnings(service("analyze", data={"score": values}))
 
 

@@ -14,6 +14,7 @@ from agrupa.prepare.precomputed import checked_distances, rows_covered
 from agrupa.prepare.weights import with_weights
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.tables import interpret
+from agrupa.tables.given import given_ids, given_numbers
 from agrupa.tables.raw import RawTable
 from agrupa.tables.rows import Rows
 
@@ -55,7 +56,7 @@ def _given_matrix(request: Request[MeasureOptions]) -> tuple[Matrix, Rows, RawTa
             table.rows.omissions().warn()
             given = table.numbers[:, 0]
     count = rows_covered(given)
-    return given, Rows(count, ids=interpret.given_ids(request.cells("ids"), count)), None
+    return given, Rows(count, ids=given_ids(request.cells("ids"), count)), None
 
 
 def read_distances(request: Request[MeasureOptions]) -> Dataset:
@@ -72,7 +73,7 @@ def read_distances(request: Request[MeasureOptions]) -> Dataset:
     points = np.arange(len(rows), dtype=float).reshape(-1, 1)
     batch = Batch.of_points(points, metric, rows).but(sent=raw if options.includes("table") else None)
     if (cells := request.cells("weights")) is not None:
-        weights = interpret.given_numbers(cells, rows.sent, "weights")[rows.numbers()]
+        weights = given_numbers(cells, rows.sent, "weights")[rows.numbers()]
         if np.isnan(weights).any():
             raise OptionError("With `distances`, `weights` may have no null.", option="weights")
         batch = batch.but(table=with_weights(batch.table, weights))

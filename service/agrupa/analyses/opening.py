@@ -18,6 +18,7 @@ from agrupa.prepare.weights import with_weights
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.schemas.table import ReadingOptions, TableOptions
 from agrupa.tables import interpret
+from agrupa.tables.given import given_labels, given_numbers
 from agrupa.tables.raw import Cells, RawTable
 from agrupa.tables.sources import column_types
 from agrupa.tables.table import Column, Table
@@ -53,9 +54,7 @@ def _in_memory(request: Request[Any], raw: RawTable, table: Table) -> InMemory:
 def _with_given_weights(table: Table, cells: Cells) -> Table:
     if any(column.role == "weight" for column in table.columns):
         raise OptionError("Give `weights` or `weight_column`, not both.", option="weights")
-    return with_weights(
-        table, interpret.given_numbers(cells, table.rows.sent, "weights")[table.rows.numbers()]
-    )
+    return with_weights(table, given_numbers(cells, table.rows.sent, "weights")[table.rows.numbers()])
 
 
 def read_dataset(request: Request[TableOptions], label_column: str | None = None) -> Dataset:
@@ -112,7 +111,7 @@ def with_given_labels(request: Request[Any], dataset: Dataset) -> tuple[Dataset,
         raise OptionError("Give `labels` or `label_column`, not both.", option="labels")
     batch = dataset.whole
     assert batch is not None, "a list of labels loads a source"
-    given = interpret.given_labels(cells, batch.rows.sent, "labels")
+    given = given_labels(cells, batch.rows.sent, "labels")
     request.release_body()
     is_unlabelled = np.isnan(given.values[batch.rows.numbers()])
     if not is_unlabelled.any():

@@ -19,7 +19,7 @@ from agrupa.prepare.dataset import Dataset
 from agrupa.schemas.measure import MeasureUsed
 from agrupa.schemas.quality import Quality, Silhouette
 from agrupa.schemas.validate import Agreement, ValidateRequest, ValidateResponse, Validation
-from agrupa.tables.interpret import given_labels
+from agrupa.tables.given import given_labels
 from agrupa.tables.raw import Cells
 
 

@@ -138,13 +138,11 @@ def _selection(
     low, high = checked_range(options)
     if options.k_range:
         reason += f", within the `k_range` of {low} to {high}"
-    is_cut_short = finding.separated is None or finding.separated.k != k
-    if options.k == "auto" and k == high and low < high and structure != "none":
-        more = "More clusters may fit better" if is_cut_short else "No more groups were seen"
+    shows_more = finding.separated is not None and finding.separated.k > high
+    if options.k == "auto" and low < high and (shows_more or (k == high and structure != "none")):
         advice = "widen `k_range`" if high < MOST_CLUSTERS else "give a larger `k` as a number"
         warn(
-            "k_at_limit",
-            f"The search ended at the top of its range, k = {k}. {more}; to look further, {advice}.",
+            "k_at_limit", f"The search ended at the top of its range, k = {high}. To look further, {advice}."
         )
     entries = _with_gaps(sweep.entries(), finding, options.seed)
     shown = entries[min(low, len(entries)) - 1 :]

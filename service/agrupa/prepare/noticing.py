@@ -16,6 +16,8 @@ from agrupa.tables.table import Column
 # The codes of SPSS's and Stata's users: nines, which may end in 7 or 8 for "refused" and "don't know".
 _NINES = [10**digits - end for digits in range(2, 10) for end in (1, 2, 3)]
 _MISSING_CODES = {*_NINES, *(-nines for nines in _NINES), -9, -8, -7, -77, -88, -888, 888, 8888}
+# A negative that is near the other values may be one of them, unless it comes this many times.
+_FEWEST_NEAR_CODES = 3
 # A tick box is left blank by at least this share of the rows, and never comes alone.
 _FEWEST_BLANKS = 0.02
 # A shorter run of consecutive numbers may well be a measurement.
@@ -70,10 +72,10 @@ def _missing_codes(column: Column) -> list[int]:
         return []
     low = others.min()
     high = others.max()
-    codes = np.unique(values[is_code])
-    # Far values that others keep company with are measurements, and those would have widened the range.
+    codes, counts = np.unique(values[is_code], return_counts=True)
     is_far = np.maximum(low - codes, codes - high) > high - low
-    return [int(code) for code in codes[is_far | ((codes < 0) & (low >= 0))]]
+    is_the_only_negative = (codes < 0) & (low >= 0) & (counts >= _FEWEST_NEAR_CODES)
+    return [int(code) for code in codes[is_far | is_the_only_negative]]
 
 
 def with_missing_codes(columns: list[Column]) -> list[Column]:

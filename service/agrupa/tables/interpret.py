@@ -5,25 +5,23 @@ columns, so that an error can name its row by id.
 """
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from agrupa.context import Cost, hold
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
-from agrupa.kernels.jit import Vector
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
-from agrupa.tables import categories, checks, vectors
+from agrupa.tables import checks, vectors
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.column_types import Origin, by_content, carried, declared
-from agrupa.tables.ids import could_be_id, row_names, sent_row_names
+from agrupa.tables.given import given_ids
+from agrupa.tables.ids import could_be_id, sent_row_names
 from agrupa.tables.lists import holds_lists
 from agrupa.tables.missing_codes import without_codes
 from agrupa.tables.names import LISTED_COLUMNS, ColumnNames, column_names, declared_names
-from agrupa.tables.raw import Cells, RawTable, is_text
+from agrupa.tables.raw import Cells, RawTable
 from agrupa.tables.rows import Rows
 from agrupa.tables.skipping import TOTALS, kept_cells, rows_to_read
 from agrupa.tables.table import Column, Level, Table
@@ -34,42 +32,6 @@ from agrupa.tables.vectors import Vectors
 def matching_names(names: list[str], wanted: Sequence[str], option: str) -> list[str]:
     """The table's own spelling of each name that `option` gives."""
     return ColumnNames(names).find_all(wanted, option)
-
-
-def _check_length(cells: Cells, count: int, option: str) -> None:
-    if len(cells) != count:
-        raise OptionError(f"`{option}` has {len(cells):,} entries for {count:,} rows.", option=option)
-
-
-def given_ids(cells: Cells | None, count: int) -> Any:
-    """The `ids` option, if given, as an integer array or a list. `count` rows were sent."""
-    if cells is None:
-        return None
-    _check_length(cells, count, "ids")
-    if isinstance(cells, np.ndarray):
-        return row_names(Parsed("ids", cells, cells))
-    return cells.to_pylist()
-
-
-def given_numbers(cells: Cells, count: int, option: str) -> Vector:
-    """A list of numbers, one for each of `count` rows, with NaN for null."""
-    _check_length(cells, count, option)
-    if isinstance(cells, np.ndarray):
-        return cells
-    if is_text(cells):
-        # A query string's list, as in weights=1,2,3.
-        with suppress(pa.ArrowInvalid):
-            cells = cells.cast(pa.float64())
-    if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
-        raise OptionError(f"`{option}` must hold only numbers.", option=option)
-    return np.array(cells.to_numpy(zero_copy_only=False), float)
-
-
-def given_labels(cells: Cells, count: int, option: str) -> Column:
-    """A list of labels, one for each of `count` rows, as a column. They are taken exactly as they are."""
-    _check_length(cells, count, option)
-    values, levels = categories.sorted_levels(categories.distinct_values(cells))
-    return Column(option, "nominal", "label", values, levels)
 
 
 class _Plan(NamedTuple):

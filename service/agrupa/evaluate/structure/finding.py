@@ -1,26 +1,25 @@
 """A Finding: what a sample shows, from groups that are plainly apart down to none at all."""
 
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
-from agrupa.context import current, hold
-from agrupa.evaluate.outliers import most_outlying_rows, tiny_clusters
+from agrupa.context import hold
+from agrupa.evaluate.outliers import most_outlying_rows
 from agrupa.evaluate.structure import consensus, null_test
 from agrupa.evaluate.structure.consensus import Consensus, Fit
+from agrupa.evaluate.structure.grading import grade, least_separation
 from agrupa.evaluate.structure.graph import Graph, extended
-from agrupa.evaluate.structure.labelings import agreement, renumbered
+from agrupa.evaluate.structure.labelings import SAME, agreement, are_alike, lies_within
 from agrupa.evaluate.structure.sample import Sample
 from agrupa.evaluate.structure.separated import judged_points, separated_groups
 from agrupa.evaluate.structure.shapes import Shapes, shows_shapes
-from agrupa.evaluate.structure.ties import category_scores
-from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, confirmed, pairs_of
 from agrupa.evaluate.structure.views import POWERS, Candidate, View, indicators, seen, usual_views
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.partition.seeds import squares_space
 from agrupa.kernels.partition.sweep import careful_labelings
-from agrupa.kernels.validity.agreement import best_matches, cross
 from agrupa.prepare import costs
 from agrupa.prepare.screening import unrelated_categories
 from agrupa.schemas.clustering import Structure
@@ -30,10 +29,6 @@ MOST_CLUSTERS = 100
 _KS_AT_ONCE = 9
 _LAST_KS = 2
 _ROWS_PER_CLUSTER = 5
-# Two labelings are the same groups from this adjusted Rand index on, and mostly the same from this one.
-_SAME = 0.9
-_MOSTLY_SAME = 0.75
-_WITHIN = 0.95
 # A few rows that stand apart can hide the groups in the rest. So a group with this share of the rows is tested
 # for further groups.
 _BULK = 0.75
@@ -43,22 +38,20 @@ _CERTAIN = 0.98
 _LEAK_RATIO = 0.6
 # Setting outlying rows aside can uncover more, but seldom many times.
 _TRIMMINGS = 6
-# For each row: the numbers that one thread's search for valleys holds, and the nanoseconds of all searches.
-_CELLS_PER_ROW = 900
+# For each row: the numbers that graphs, trees and mixtures hold, and the nanoseconds of all searches.
+_CELLS_PER_ROW = 600
 _ROW_WORK = 2e5
 
 
-def _lies_within(finer: Indices, coarser: Indices) -> bool:
-    """Whether each cluster of the one lies, but for a few rows, in a cluster of the other."""
-    crossing = cross(finer, coarser)
-    largest = np.zeros(finer.max() + 1)
-    np.maximum.at(largest, crossing.rows, crossing.counts)
-    return bool(largest.sum() >= _WITHIN * len(finer))
+class _Search(IntEnum):
+    """Each has random numbers of its own, so that none depends on which others ran."""
 
-
-def _are_alike(first: Indices, second: Indices) -> bool:
-    """Whether every cluster of the first has its like in the second, by their Jaccard similarity."""
-    return bool(best_matches(first, second, int(first.max()) + 1).min() >= _MOSTLY_SAME)
+    VALLEYS = 0
+    LUMPS = 2
+    SLICES = 3
+    GRADE = 4
+    # Plus the first k.
+    MIXTURES = 10
 
 
 def _has_related_categories(sample: Sample) -> bool:
@@ -75,8 +68,7 @@ class Finding:
         self._seed = seed
         self._least_share = least_share
         self.views = views or usual_views(sample)
-        cells = min(_CELLS_PER_ROW, 3 * len(sample)) * current().most_threads
-        cost = costs.copies(1, len(sample), (1 + 2 * len(self.views)) * width + cells)
+        cost = costs.copies(1, len(sample), (1 + 2 * len(self.views)) * width + _CELLS_PER_ROW)
         hold(cost._replace(work=_ROW_WORK * len(sample)))
         outlying = most_outlying_rows(len(sample))
         if least_share is not None:
@@ -92,7 +84,6 @@ class Finding:
         self._least_overlapping = max(self._least_size, outlying // 2) / len(sample)
 
     def _rng(self, purpose: int) -> np.random.Generator:
-        """One for each search, so that none depends on which others ran."""
         return np.random.default_rng([self._seed, purpose])
 
     @property
@@ -128,7 +119,9 @@ class Finding:
         """The most groups with a valley between every two, if there are any."""
         if not self.sample.numbers.size or len(self.sample) < 2 * self._least_size:
             return None
-        compact = separated_groups(self.sample, self.views, self._least_size, self._outlying, self._rng(0))
+        compact = separated_groups(
+            self.sample, self.views, self._least_size, self._outlying, self._rng(_Search.VALLEYS)
+        )
         shapes = self._shapes
         if shapes is None:
             return compact
@@ -139,10 +132,10 @@ class Finding:
             return shaped
         if shaped is None:
             return compact
-        if compact.k < shaped.k or not _lies_within(compact.labels, shaped.labels):
+        if compact.k < shaped.k or not lies_within(compact.labels, shaped.labels):
             return shaped
         # Where a ring is cut into arcs is chance, so a tree would cut it elsewhere.
-        is_backed = any(_are_alike(cut.labels, compact.labels) for cut in shapes.cuts(compact.k))
+        is_backed = any(are_alike(cut.labels, compact.labels) for cut in shapes.cuts(compact.k))
         return compact if is_backed else shaped
 
     def _is_lumpy(self, sample: Sample) -> bool:
@@ -151,7 +144,7 @@ class Finding:
         numbers = sample.head(null_test.MOST_ROWS).numbers
         # A tail can hide groups in the bulk, and drawing it in can hide a group in the tail.
         views = dict.fromkeys((self.evenest_view, self.views[0]))
-        return any(null_test.is_lumpy(seen(numbers, view), self._rng(2)) for view in views)
+        return any(null_test.is_lumpy(seen(numbers, view), self._rng(_Search.LUMPS)) for view in views)
 
     @cached_property
     def has_overlapping(self) -> bool:
@@ -188,7 +181,7 @@ class Finding:
         fits: list[Fit] = []
         for first in range(low, high + 1, _KS_AT_ONCE):
             ks = range(first, min(first + _KS_AT_ONCE, high + 1))
-            fits += self._consensus.ranked(ks, self._rng(first + 10))
+            fits += self._consensus.ranked(ks, self._rng(_Search.MIXTURES + first))
             if not fits or self._leading(fits)[0].k not in ks[-_LAST_KS:]:
                 break
         return self._leading(fits) if fits else (None, False)
@@ -201,16 +194,16 @@ class Finding:
         classes, is_certain = self._overlapping(separated.k, high)
         if not (classes and is_certain and classes.k > separated.k):
             return separated
-        return (
-            classes if self._separation(self.sample.head(len(classes.labels)), classes.labels) else separated
-        )
+        rows = self.sample.head(len(classes.labels))
+        are_apart = least_separation(rows, classes.labels, self.evenest_view, self._rng(_Search.GRADE)) > 0
+        return classes if are_apart else separated
 
     def _slices(self, k: int) -> Candidate:
         """k-means, fitted again without the rows of any cluster that is too small."""
         points = self.coordinates(len(self.sample))
         core = np.arange(len(points))
         for _ in range(_TRIMMINGS):
-            (labels,) = careful_labelings(squares_space(points[core]), [k], self._rng(3))
+            (labels,) = careful_labelings(squares_space(points[core]), [k], self._rng(_Search.SLICES))
             fitted = core
             core = core[np.bincount(labels)[labels] >= self._least_overlapping * len(points)]
             if len(core) == len(fitted) or len(core) < max(k, len(points) / 2):
@@ -256,44 +249,13 @@ class Finding:
                 return shaped
         best, _ = self._overlapping(fewest, high)
         if best is None or (
-            separated and best.k == separated.k and agreement(best.labels, separated.labels) >= _SAME
+            separated and best.k == separated.k and agreement(best.labels, separated.labels) >= SAME
         ):
             return self.at(fewest)
         return best
 
-    def _separation(self, sample: Sample, labels: Indices) -> float:
-        """That of the closest two clusters, by their numbers or their categories; 0 unless every two are apart."""
-        k = int(labels.max()) + 1
-        widest = np.zeros((k, k))
-        if sample.numbers.size:
-            pairs = pairs_of(judged_points(seen(sample.numbers, self.evenest_view)), labels)
-            if sample.even is not None:
-                pairs = confirmed(pairs, judged_points(seen(sample.even, self.evenest_view)), labels)
-            widest = np.where(pairs.are_apart, pairs.separation, 0)
-        np.fill_diagonal(widest, np.inf)
-        for first, second in zip(*np.nonzero(np.triu(widest == 0)), strict=True):
-            if sample.codes.shape[1] < 2:
-                return 0.0
-            rows = np.flatnonzero((labels == first) | (labels == second))
-            sides = (labels[rows] == second).astype(np.int64)
-            pairs = pairs_of(
-                judged_points(category_scores(sample.codes[rows], sides * 1.0, self._rng(4))), sides
-            )
-            if not pairs.are_apart.all():
-                return 0.0
-            widest[first, second] = widest[second, first] = pairs.separation.min()
-        return float(widest.min())
-
     def grade(self, labels: Indices) -> Structure:
         """How real some clusters of the sample's first rows are."""
-        rows = np.flatnonzero(~np.isin(labels, tiny_clusters(np.bincount(labels))))
-        if not self.has_groups or not np.ptp(labels[rows]):
+        if not self.has_groups:
             return "none"
-        separated = self.separated
-        likeness = agreement(labels, separated.labels) if separated else 0.0
-        if separated and likeness >= _SAME and len(np.unique(labels[rows])) <= separated.k:
-            return "strong" if separated.is_clear else "moderate"
-        separation = self._separation(self.sample.take(rows), renumbered(labels[rows]))
-        if separation >= CLEAR_SEPARATION:
-            return "strong"
-        return "moderate" if separation or likeness >= _MOSTLY_SAME else "weak"
+        return grade(self.sample, labels, self.separated, self.evenest_view, self._rng(_Search.GRADE))

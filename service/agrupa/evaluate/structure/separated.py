@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agrupa.context import current, reserve
 from agrupa.evaluate.outliers import OUTNUMBERED
 from agrupa.evaluate.structure.labelings import agreement, mixture_search, renumbered, settled
 from agrupa.evaluate.structure.sample import Sample
@@ -22,6 +23,7 @@ from agrupa.kernels.partition.lloyd import start_run
 from agrupa.kernels.partition.seeds import greedy_centres
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.parallel import parallel_map
+from agrupa.prepare import costs
 
 # Few cells find a gap that many would straddle, and many find the groups of a crowded table.
 _CELLS = (2, 5, 14, 50)
@@ -44,6 +46,8 @@ _LUCK_OF_A_LONE_VALLEY = 20
 # A column is cut into blocks of this many rows or more, to look for a thin one between two dense ones.
 _BLOCK_ROWS = 10
 _MOST_BLOCKS = 40
+# A search holds this many arrays with an entry for each row and cell, or column.
+_ARRAYS = 5
 # Rough nanoseconds for each cell of the table in one search.
 _CELL_WORK = 300
 
@@ -193,7 +197,10 @@ def separated_groups(
     def searches(counts: tuple[int, ...]) -> list[_Found]:
         possible = sorted({min(count, most) for count in counts}, reverse=True)
         tasks = [(start, count, rng.spawn(1)[0]) for count in possible for start in starts]
-        return parallel_map(search, tasks, _CELL_WORK * len(tasks) * starts[0].points.size, "valleys")
+        rows, width = starts[0].points.shape
+        at_once = min(current().most_threads, len(tasks))
+        with reserve(costs.copies(_ARRAYS * at_once, rows, possible[0] + width)):
+            return parallel_map(search, tasks, _CELL_WORK * len(tasks) * rows * width, "valleys")
 
     found = searches(_CELLS)
     if most > _CELLS[-1] and max(own.k for own in found) >= _CELLS[-1] / 5:
