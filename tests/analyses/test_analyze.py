@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import metrics
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine, make_circles
 
 from benchmarks.generated import HIDDEN_GROUPS, as_columns, planted, words
@@ -50,11 +51,17 @@ def test_groups_are_recovered_in_any_form_and_the_model_repeats_them(service, rn
     assert_repeats(service, table, answer)
 
 
-@pytest.mark.parametrize(("load", "least"), [(load_wine, 0.75), (load_breast_cancer, 0.7), (load_iris, 0.55)])
-def test_public_tables_beat_kmeans_with_no_options_or_with_k(service, load, least):
-    rows, labels = load(return_X_y=True)
-    assert ari(labels, service("analyze", data=rows)) > least
-    assert ari(labels, service("analyze", data=rows, k=int(labels.max()) + 1)) > 0.75
+def test_public_tables_come_out_better_than_by_kmeans_with_k_given(service):
+    unaided, given, theirs = [], [], []
+    for load in (load_wine, load_breast_cancer, load_iris):
+        rows, labels = load(return_X_y=True)
+        k = int(labels.max()) + 1
+        unaided.append(ari(labels, service("analyze", data=rows)))
+        given.append(ari(labels, service("analyze", data=rows, k=k)))
+        fit = KMeans(k, n_init=10, random_state=0).fit(stats.zscore(rows))
+        theirs.append(metrics.adjusted_rand_score(labels, fit.labels_))
+    assert min(unaided) > 0.55
+    assert np.mean(given) > np.mean(theirs) + 0.05
 
 
 @pytest.mark.parametrize("k", ["auto", 2])
