@@ -167,3 +167,7 @@ def test_a_large_tables_widths_are_near_the_exact_ones(service):
     assert "sample_size" in estimate["silhouette"]
     assert "sample_size" not in exact["silhouette"]
     assert_allclose(estimate["silhouette"]["values"], exact["silhouette"]["values"], atol=0.06)
+
+
+def test_rows_that_all_weigh_nothing_are_refused(service):
+    assert service.refusal("analyze", data=[1, 2, 3], weights=[0, 0, 0]).errors[0]["option"] == "weights"

@@ -179,6 +179,8 @@ def segment_freely(choices: Choices, dataset: Dataset) -> Segments | None:
         with searching.collecting(), collect_warnings():
             kept = dataset.then(MissingRows.fit(dataset, plan))
             account_for_rows(kept.summary)
+            # This refuses rows that all weigh 0.
+            _ = kept.weighing
             sample = _sample(asked, kept, plan)
             finding = Finding(sample, asked.seed, _views(asked, sample), asked.least_share(kept.count))
         return _segments(choices, dataset, kept.in_memory(asked.seed).table, finding)

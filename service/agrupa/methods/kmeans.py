@@ -164,8 +164,6 @@ class KMeans(Method[KMeansRequest]):
 
     def _starter(self, batch: Batch, k: int) -> Starter:
         options = self.options
-        if options.given_start:
-            return lambda _: self._given_centres(InMemory(batch))
         assert not isinstance(options.init, list)
         if batch.weights is None:
             return starter(batch.points, k, options.init, options.min_seed_distance)
@@ -176,6 +174,8 @@ class KMeans(Method[KMeansRequest]):
 
     def _best_start(self, batch: Batch, k: int, small_shift: float) -> Matrix:
         """Only the starts are kept, and the best is run again: that bounds the memory of many restarts."""
+        if self.options.given_start:
+            return self._given_centres(InMemory(batch))
         points = batch.points
         start = self._starter(batch, k)
 

@@ -100,9 +100,10 @@ def clustering_of(
     """All but the labels. Clusters are numbered as they first appear, unless it `keeps_order` of the centres."""
     k = len(centres)
     order = np.arange(k)
+    moments = totals.points
     if not keeps_order:
         order = np.array(list(dict.fromkeys([*totals.in_order_of_appearance, *range(k)])))
-    moments = totals.points.group(order)
+        moments = moments.group(order)
     by_cluster = moments.squares.sum(axis=1)
     between = between_ss(moments)
     total = float(by_cluster.sum()) + between
