@@ -13,7 +13,7 @@ import numpy as np
 from agrupa.context import Cost, hold
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
-from agrupa.tables import checks, vectors
+from agrupa.tables import checks, stored_types, vectors
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.column_types import Origin, by_content, carried, declared
 from agrupa.tables.given import given_ids
@@ -21,7 +21,7 @@ from agrupa.tables.ids import could_be_id, sent_row_names
 from agrupa.tables.lists import holds_lists
 from agrupa.tables.missing_codes import without_codes
 from agrupa.tables.names import LISTED_COLUMNS, ColumnNames, column_names, declared_names
-from agrupa.tables.raw import Cells, RawTable
+from agrupa.tables.raw import Cells, RawTable, StoredType
 from agrupa.tables.rows import Rows
 from agrupa.tables.skipping import TOTALS, kept_cells, rows_to_read
 from agrupa.tables.table import Column, Level, Table
@@ -45,6 +45,7 @@ class _Plan(NamedTuple):
     # The columns whose header is empty.
     unnamed: Collection[str]
     id_name: str | None
+    stored: dict[str, StoredType]
     weight_name: str | None = None
 
 
@@ -56,6 +57,20 @@ class _Reading(NamedTuple):
     columns: dict[str, Parsed]
     # The columns that only name rows: the id, and any others like it.
     naming: dict[str, Column]
+
+
+def _naming_columns(parsed: list[Parsed], plan: _Plan) -> list[str]:
+    """The columns that only name rows, with the best id first."""
+    free = [column for column in parsed if column.name not in plan.taken]
+    guessed = [
+        column.name
+        for column in free
+        if column.name not in plan.stored and could_be_id(column, column.name in plan.unnamed)
+    ]
+    ids = [name for name in stored_types.named(plan.stored, "id") if name not in plan.taken]
+    indexes = [name for name in stored_types.named(plan.stored, "index") if name not in plan.taken]
+    chosen = [] if plan.id_name is None else [plan.id_name]
+    return list(dict.fromkeys([*chosen, *ids, *guessed, *indexes]))
 
 
 def _read(raw: RawTable, options: ReadingOptions, plan: _Plan, ids: Cells | None) -> _Reading:
@@ -72,13 +87,12 @@ def _read(raw: RawTable, options: ReadingOptions, plan: _Plan, ids: Cells | None
 
     row_ids = given_ids(ids, rows.sent)
     naming = {}
-    for column, sent in zip(parsed, raw.columns, strict=True):
-        name = column.name
-        if name != plan.id_name and (name in plan.taken or not could_be_id(column, name in plan.unnamed)):
-            continue
+    for name in _naming_columns(parsed, plan):
+        place = plan.names.index(name)
+        column = parsed[place]
         vectors.refuse_lists(column, rows, "id_column")
-        if row_ids is None and plan.id_name in (None, name):
-            row_ids = sent_row_names(column, sent, rows)
+        if row_ids is None:
+            row_ids = sent_row_names(column, raw.columns[place], rows)
             naming[name] = carried(column, "text", "id")
         else:
             naming[name] = carried(column, "text")
@@ -206,7 +220,9 @@ def interpret(
         numeric.add(weight_name)
     # An empty header marks an index only beside headers that are not.
     unnamed = _unnamed(raw, lookup.names) if any(raw.names or ()) else set()
-    plan = _Plan(lookup.names, numeric, taken, unnamed, id_name, weight_name)
+    stored = stored_types.by_name(raw, lookup.names)
+    stored_types.refuse_opaque(stored, {*taken, id_name})
+    plan = _Plan(lookup.names, numeric, taken, unnamed, id_name, stored, weight_name)
     codes: dict[str, Sequence[Level]] = dict.fromkeys(lookup.names, options.missing_values or ())
     codes |= {name: spec.missing_values for name, spec in specs.items() if spec.missing_values is not None}
     reading = _without_codes(_read(raw, options, plan, ids), codes, options, plan)
@@ -217,7 +233,7 @@ def interpret(
     read = Vectors(reading.rows, len(raw.columns))
     columns = []
     for name, parsed in reading.columns.items():
-        spec = specs.get(name)
+        spec = stored_types.with_stored_type(name, specs.get(name), stored.get(name))
         is_wanted = None if wanted is None else name in wanted
         try:
             if name == label_name:
@@ -226,6 +242,8 @@ def interpret(
                 own = [_as_weights(parsed, origin)]
             elif name in reading.naming:
                 own = [reading.naming[name]]
+            elif name in stored and stored[name].kind == "opaque":
+                own = [carried(parsed, "text")]
             else:
                 own = _typed(parsed, spec, is_wanted, origin, read)
         except (OptionError, TableError) as fault:
@@ -289,7 +307,9 @@ def interpret_like(
     by_name = dict(zip(lookup.find_all(feature_names, option), vectors.as_callers_see(features), strict=True))
     numeric = {name for name, group in by_name.items() if group[0].type == "numeric"}
     id_name = lookup.find_optional(options.id_column, "id_column")
-    plan = _Plan(lookup.names, numeric, by_name, _unnamed(raw, lookup.names), id_name)
+    stored = stored_types.by_name(raw, lookup.names)
+    stored_types.refuse_opaque(stored, {*by_name, id_name})
+    plan = _Plan(lookup.names, numeric, by_name, _unnamed(raw, lookup.names), id_name, stored)
     codes: dict[str, Sequence[Level]] = {
         name: [*group[0].missing_values, *(options.missing_values or ())] for name, group in by_name.items()
     }

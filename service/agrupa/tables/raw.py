@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,18 @@ _PRINTED_IN_FULL = 1e16
 
 # A float64 array with NaN for a missing cell, or an Arrow array of integers, text, booleans, dates or lists.
 Cells = Any
+
+
+class StoredType(NamedTuple):
+    """What a file itself says of a column. The caller's options override it.
+
+    An `id` names the rows. An `index` does so only if no other column does, and is not analysed either.
+    An `opaque` column, such as one of structs, cannot be analysed: its cells are text that describes them.
+    """
+
+    kind: Literal["id", "index", "nominal", "ordinal", "opaque"]
+    # From low to high. None leaves them to be found.
+    levels: Sequence[str | int | float | bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,8 @@ class RawTable:
     # The decimal mark of any columns that the reader has converted already.
     proven_decimal: str | None = None
 
+    # By place, for formats that know more of a column than its cells show.
+    stored_types: Mapping[int, StoredType] = field(default_factory=dict)
     # Arrow and Parquet only: the types as sent and, by place, the columns that a cast would not bring back.
     schema: Any = None
     originals: Mapping[int, Any] = field(default_factory=dict)
