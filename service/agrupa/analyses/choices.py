@@ -43,7 +43,7 @@ class AnalyzeRequest(ClusteringOptions):
     """Left out, the service chooses, and usually takes z-scores."""
     min_size: float | None = Field(default=None, gt=0, lt=2**31)
     """The smallest cluster wanted: a number of rows or, below 1, a share of them."""
-    missing: Literal["auto", "error", "drop", "mean"] = "auto"  # type: ignore[assignment]
+    missing: Literal["auto", "error", "drop", "mean", "zero"] = "auto"  # type: ignore[assignment]
     """`auto` keeps rows with gaps: they are labelled by the cells that they have."""
     include: list[Literal[Extra, "report"]] = []
     """`report` adds the page that `Accept: text/html` would return. `table`, with a CSV or Arrow response,

@@ -58,7 +58,7 @@ class MixtureRequest(DestinationOptions, ClusteringOptions):
     max_iter: int = Field(default=1_000, ge=1, le=1_000_000)
     tol: float = Field(default=1e-6, ge=0, le=1e30)
     """Stop once an iteration changes the mean log-likelihood of a row by less than this."""
-    missing: Literal["auto", "error", "drop", "mean"] = "auto"  # type: ignore[assignment]
+    missing: Literal["auto", "error", "drop", "mean", "zero"] = "auto"  # type: ignore[assignment]
     """`auto` integrates gaps out, so that each row counts by the cells that it has."""
     include: list[Literal[Extra, "probabilities"]] = []
     """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""

@@ -54,9 +54,21 @@ def without_rows(table: Table, unwanted: NDArray[np.bool_] | np.bool_, reason: s
     return table.drop(np.flatnonzero(unwanted), reason)
 
 
+def _with_zeros(table: Table) -> Table:
+    """The table with 0 in the gaps of numeric features, and "absent" in those of binary ones."""
+    hold(costs.copies(2, len(table), len(table.columns)))
+    columns = [
+        column.with_values(np.nan_to_num(column.values))
+        if column.role == "feature" and column.type in ("numeric", "binary", "asymmetric")
+        else column
+        for column in table.columns
+    ]
+    return Table.of(columns, table.rows)
+
+
 @dataclass(frozen=True)
 class MissingRows(Step):
-    """Drops rows with no label, and drops or refuses those with gaps, as the `policy` says."""
+    """Drops rows with no label. As the `policy` says, drops or refuses those with gaps, or makes the gaps 0."""
 
     policy: str
     metric_skips_gaps: bool
@@ -79,6 +91,8 @@ class MissingRows(Step):
                 table = without_rows(table, np.isnan(column.values), "for a missing label")
         if table.rows.weights is not None:
             table = self._with_known_weights(table, np.isnan(table.rows.weights))
+        if self.policy == "zero" and features_with_gaps(table):
+            table = _with_zeros(table)
         if with_gaps := features_with_gaps(table):
             table = self._without_gaps(table, with_gaps)
         return batch if table is batch.table else batch.with_table(table)
@@ -101,12 +115,13 @@ class MissingRows(Step):
             return without_rows(
                 table, _gaps(table.features).all(axis=0), "for having no value in any feature"
             )
-        if self.policy == "error" and not self.metric_skips_gaps:
+        if self.policy in ("error", "zero") and not self.metric_skips_gaps:
             column = with_gaps[0]
+            choices = "drop, mean or zero" if column.type == "numeric" else "drop or mean"
             row = int(np.isnan(column.values).argmax())
             raise TableError(
-                f"Column '{sent_name(column)}' has a missing cell in {table.rows.describe(row)}. Set `missing` to drop "
-                "or mean.",
+                f"Column '{sent_name(column)}' has a missing cell in {table.rows.describe(row)}. "
+                f"Set `missing` to {choices}.",
                 code="missing_value",
                 row=table.rows.number(row),
                 column=sent_name(column),

@@ -12,7 +12,7 @@ from agrupa.schemas.preparation import StoredComponents, StoredTransform
 from agrupa.schemas.table import ColumnType, Level
 
 VERSION: Final = 2
-Gaps = Literal["error", "drop", "mean", "nearest"]
+Gaps = Literal["error", "drop", "mean", "zero", "nearest"]
 
 
 class ModelColumn(Stored):

@@ -69,8 +69,10 @@ class ReadingOptions(Options):
     """Files: whether the table's first row names the columns."""
     title_rows: RowNumber | None = None
     """Files: how many rows stand above the table, not counting empty ones."""
+    header_rows: int | None = Field(default=None, ge=1, le=10)
+    """Files: how many rows the header takes. By default 1, but for survey exports and grouped headings."""
     delimiter: str | None = Field(default=None, pattern=r"^([\t -!#-~]|\\t|tab)$")
-    """CSV: the character between cells."""
+    """CSV: the character between cells. A space stands for any run of spaces and tabs."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of numbers that are written as text."""
     encoding: str | None = None
@@ -79,6 +81,8 @@ class ReadingOptions(Options):
     """xlsx: the sheet's name, or its position from 0."""
     missing_values: list[Level] | None = Field(default=None, max_length=100)
     """Codes that mean a missing cell, such as [-99]. Left out, /analyze looks for the usual ones."""
+    stray_cells: Literal["error", "missing", "number"] = "error"
+    """For text among numbers. `number` takes the one number in a cell such as "7.9 e", and else a missing cell."""
     skip_rows: list[RowNumber] | None = None
     """Rows to leave out, such as a row of units, from 0 below the header. They keep their place, with null."""
     totals_row: bool | None = None
@@ -107,8 +111,9 @@ class TableOptions(ReadingOptions):
     scores, and `auto` a power transform for each column that is skewed enough."""
     scale: Scale = "none"
     """For numeric columns. `zscore` uses the sample SD; `robust` the median and IQR."""
-    missing: Literal["error", "drop", "mean"] = "error"
-    """What to do about a missing cell. For categories, `mean` takes the commonest level. Gower needs none."""
+    missing: Literal["error", "drop", "mean", "zero"] = "error"
+    """What to do about a missing cell. For categories, `mean` takes the commonest level. `zero` makes gaps and
+    dashes 0, or "absent" in a binary column. Gower needs none."""
     plots: list[Plot] = []
     """Adds `plots`, as SVG. With `Accept: image/svg+xml` or `image/png`, the first is the body."""
 

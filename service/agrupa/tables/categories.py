@@ -17,6 +17,8 @@ from agrupa.tables.table import Level
 
 _NO = {"0", "no", "n", "false", "f", "não", "nao", "falso", "nein", "falsch", "non", "faux"}
 _YES = {"1", "yes", "y", "true", "t", "sim", "s", "verdadeiro", "ja", "j", "wahr", "oui", "vrai", "sí", "si"}
+# The letters for no and yes that one language or program pairs. F, S and T are no such pair.
+_LETTER_PAIRS = ("ny", "ns", "nj", "ft")
 # As the first of two levels, this takes the empty cells, as a tick box needs.
 BLANK = "(blank)"
 # Enough cells to rule out most other columns, before all are compared.
@@ -41,6 +43,19 @@ def truth(value: Level) -> bool | None:
     if key in _NO:
         return False
     return None
+
+
+def _is_letter(word: str) -> bool:
+    return len(word) == 1 and word.isalpha()
+
+
+def _are_yes_and_no(levels: Sequence[Level]) -> bool:
+    """Whether all are words for yes or no. Letters may stand for anything, so beside one all initials must agree."""
+    words = [folded(level) for level in levels]
+    if any(truth(word) is None for word in words):
+        return False
+    initials = {word[0] for word in words}
+    return not any(map(_is_letter, words)) or any(initials <= set(pair) for pair in _LETTER_PAIRS)
 
 
 def starts_with_yes_or_no(texts: Cells) -> bool:
@@ -141,13 +156,11 @@ def found_levels(name: str, distinct: Distinct) -> tuple[Vector, list[Level]]:
 
 def as_absent_or_present(values: Vector, levels: list[Level]) -> tuple[Vector, list[Level]] | None:
     """The cells as 0 and 1, and the levels [no, yes]; or None, unless all levels are words for those."""
-    truths = []
-    for level in levels:
-        if (meaning := truth(level)) is None:
-            return None
-        truths.append(meaning)
-    # A lone F may stand for female, and S beside T for sizes.
-    is_lone_letter = len(levels) == 1 and len(str(levels[0])) == 1 and str(levels[0]).isalpha()
+    if not _are_yes_and_no(levels):
+        return None
+    truths = [bool(truth(level)) for level in levels]
+    # A lone F may stand for female.
+    is_lone_letter = len(levels) == 1 and _is_letter(str(levels[0]))
     are_all_alike = len(levels) > 1 and len(set(truths)) == 1
     if not levels or is_lone_letter or are_all_alike:
         return None
@@ -174,9 +187,15 @@ class _LevelFinder:
 
     def __init__(self, levels: Sequence[Level], two_valued: bool) -> None:
         keys: list[_Key] = [as_text, _stripped, folded, number_in]
-        if two_valued:
-            keys.append(truth)
+        self._levels = levels
+        if two_valued and _are_yes_and_no(levels):
+            keys.append(self._truth)
         self._lookups = [(key, self._positions_by(key, levels)) for key in keys]
+
+    def _truth(self, value: Level) -> bool | None:
+        """Beside the levels F and T, the letter S is a third thing."""
+        letters = [own for own in (*self._levels, value) if _is_letter(folded(own))]
+        return truth(value) if _are_yes_and_no(letters) else None
 
     @staticmethod
     def _positions_by(key: _Key, levels: Sequence[Level]) -> dict[Hashable, int | None]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.parallel import parallel_map
 from agrupa.tables.number_text import Digits, find_digits, to_numbers
-from agrupa.tables.raw import Cells, RawTable, is_text
+from agrupa.tables.raw import Cells, RawTable, is_empty, is_text
 
 # Rough nanoseconds to look for a number in one cell of text.
 _WORK_PER_CELL = 30
@@ -33,6 +33,10 @@ class Parsed(NamedTuple):
     doubtful: int | None = None
     # The currency or unit that was removed.
     affix: str = ""
+    # The unusual signs, such as a dash, that were read as missing cells.
+    gap_signs: Sequence[str] = ()
+    # The positions of the stray cells that `stray_cells` has settled.
+    settled: Indices = np.zeros(0, np.int64)
 
     @property
     def is_text(self) -> bool:
@@ -42,7 +46,12 @@ class Parsed(NamedTuple):
     @property
     def is_clean(self) -> bool:
         """Whether every cell is, beyond doubt, a number or missing."""
-        return self.numbers is not None and not len(self.stray) and self.doubtful is None
+        return self.numbers is not None and not self.has_odd_cells and self.doubtful is None
+
+    @property
+    def has_odd_cells(self) -> bool:
+        """Whether some cells among its numbers are not plainly numbers, settled or not."""
+        return bool(len(self.stray) or len(self.settled))
 
     @property
     def is_empty(self) -> bool:
@@ -53,6 +62,11 @@ class Parsed(NamedTuple):
         if len(self.numbers) and not math.isnan(self.numbers[0]):
             return False
         return bool(np.isnan(self.numbers).all())
+
+    @property
+    def is_mostly_empty(self) -> bool:
+        """Whether more than half of the cells have nothing in them."""
+        return bool(2 * np.count_nonzero(is_empty(self.cells)) > len(self.cells))
 
     @property
     def is_whole(self) -> bool:
@@ -83,24 +97,30 @@ def _decimal_mark(digits: Digits, elsewhere: Counter[str], delimiter: str | None
     return usual if usual in digits.texts[digits.doubtful].as_py() else None
 
 
-def _digits_by_place(raw: RawTable, names: list[str], numeric: Collection[str]) -> dict[int, Digits]:
+def _digits_by_place(
+    raw: RawTable, names: list[str], numeric: Collection[str], salvages: bool
+) -> dict[int, Digits]:
     """The text columns that hold numbers."""
     places = [place for place, cells in enumerate(raw.columns) if is_text(cells)]
     if not places:
         return {}
 
     def find(place: int) -> Digits | None:
-        return find_digits(raw.columns[place], insist=names[place] in numeric)
+        return find_digits(raw.columns[place], insist=names[place] in numeric, salvages=salvages)
 
     found = parallel_map(find, places, _WORK_PER_CELL * len(places) * len(raw))
     return {place: digits for place, digits in zip(places, found, strict=True) if digits}
 
 
 def parse_columns(
-    raw: RawTable, names: list[str], decimal: str | None, numeric: Collection[str] = ()
+    raw: RawTable,
+    names: list[str],
+    decimal: str | None,
+    numeric: Collection[str] = (),
+    stray_cells: str = "error",
 ) -> list[Parsed]:
     """Each column, parsed. Those named in `numeric` are read as numbers however many words they hold."""
-    digits_at = _digits_by_place(raw, names, numeric)
+    digits_at = _digits_by_place(raw, names, numeric, salvages=stray_cells == "number")
     marks = sum((digits.marks for digits in digits_at.values()), Counter(raw.proven_decimal or ""))
     parsed = []
     for place, (name, cells) in enumerate(zip(names, raw.columns, strict=True)):
@@ -112,7 +132,10 @@ def parse_columns(
             mark = decimal or _decimal_mark(digits, marks, raw.delimiter)
             numbers, stray = to_numbers(digits, mark or ".")
             doubtful = None if mark else digits.doubtful
-            parsed.append(Parsed(name, cells, numbers, stray, doubtful, digits.affix))
+            column = Parsed(name, cells, numbers, stray, doubtful, digits.affix, digits.gap_signs)
+            if stray_cells != "error":
+                column = column._replace(stray=stray[:0], settled=np.union1d(stray, digits.salvaged))
+            parsed.append(column)
         else:
             parsed.append(Parsed(name, cells))
     return parsed

@@ -1,7 +1,5 @@
 """One column's type: as declared, or inferred from its name and cells."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
 
@@ -15,45 +13,16 @@ from agrupa.tables.dates import days_since_1970, holds_dates
 from agrupa.tables.ids import could_be_id
 from agrupa.tables.lists import holds_lists
 from agrupa.tables.raw import EXACT_INTEGERS
-from agrupa.tables.rows import Rows
-from agrupa.tables.skipping import skip_advice
+from agrupa.tables.rows import Origin, Rows
+from agrupa.tables.stray_cells import StrayCellsError, warn_of_odd_cells
 from agrupa.tables.table import Column, Level
 
 _TWO_VALUED = ("binary", "asymmetric")
 
 
-class Origin(NamedTuple):
-    """What an error needs to know of a column's table: its rows, and which options could mend it."""
-
-    rows: Rows
-    takes_skip_rows: bool = True
-    takes_title_rows: bool = False
-    takes_types: bool = True
-
-
 def _on_its_own(parsed: Parsed) -> Origin:
     """For cells that are not a table's rows, such as the distinct values of a source's column."""
     return Origin(Rows(len(parsed.cells)), takes_skip_rows=False)
-
-
-def _not_a_number(parsed: Parsed, origin: Origin) -> TableError:
-    rows = origin.rows
-    position = int(parsed.stray[0]) if len(parsed.stray) else 0
-    ways_out = ["Correct or empty the cell"]
-    # Skipping is no way out if it would leave no row.
-    if origin.takes_skip_rows and 0 < len(parsed.stray) < len(rows):
-        ways_out.append(f"or, if the row holds units or notes, {skip_advice(rows, position)}")
-    if origin.takes_title_rows and position == 0:
-        ways_out.append("or, if it is the real header, set `title_rows`")
-    if origin.takes_types:
-        ways_out.append("or declare the column nominal in `columns`")
-    return TableError(
-        f"Column '{parsed.name}' is numeric, but {rows.describe(position)} has "
-        f"{quoted(parsed.cells[position])}. {'; '.join(ways_out)}.",
-        code="not_a_number",
-        row=rows.number(position),
-        column=parsed.name,
-    )
 
 
 def _checked_numbers(parsed: Parsed, origin: Origin) -> Vector:
@@ -69,7 +38,8 @@ def _checked_numbers(parsed: Parsed, origin: Origin) -> Vector:
             option="decimal",
         )
     if parsed.numbers is None or len(parsed.stray):
-        raise _not_a_number(parsed, origin)
+        raise StrayCellsError([parsed], origin)
+    warn_of_odd_cells(parsed)
     if parsed.affix:
         warn("unit_removed", f"Column '{parsed.name}' was read as numbers, without its '{parsed.affix}'.")
     return parsed.numbers
@@ -83,6 +53,12 @@ def carried(parsed: Parsed, kind: str, role: str = "describe") -> Column:
 def left_out_as_empty(parsed: Parsed) -> Column:
     """A column that has no cell, carried with a warning."""
     warn("empty_column", f"Column '{parsed.name}' is empty, and was left out.")
+    return carried(parsed, "text")
+
+
+def left_out_as_notes(parsed: Parsed) -> Column:
+    """A nearly empty column of remarks, carried with a warning."""
+    warn("columns_set_aside", f"Column '{parsed.name}' is nearly empty, and was left out as notes.")
     return carried(parsed, "text")
 
 
@@ -104,10 +80,10 @@ def _nominal_or_binary(parsed: Parsed) -> Column:
 
 
 def _from_numbers(parsed: Parsed, wanted: bool | None, origin: Origin) -> Column:
-    if wanted is False and not parsed.is_clean:
+    if wanted is False and (len(parsed.stray) or parsed.doubtful is not None):
         return carried(parsed, "text")
     # A column of 0 and 1 may have a "yes" here and there.
-    if len(parsed.stray) and categories.starts_with_yes_or_no(parsed.cells):
+    if parsed.has_odd_cells and categories.starts_with_yes_or_no(parsed.cells):
         column = _nominal_or_binary(parsed)
         if column.type == "binary":
             return column
@@ -137,7 +113,7 @@ def by_content(parsed: Parsed, wanted: bool | None, origin: Origin) -> Column:
 
 def inferred(parsed: Parsed, unnamed: bool, wanted: bool | None) -> Column:
     """As `by_content`, for a column outside any table. One that could be an id gets that role."""
-    if not wanted and could_be_id(parsed, unnamed):
+    if not wanted and could_be_id(parsed, is_leading_unnamed=unnamed):
         return carried(parsed, "text", "id")
     return by_content(parsed, wanted, _on_its_own(parsed))
 
@@ -175,7 +151,7 @@ def _with_found_levels(parsed: Parsed, kind: str) -> Column:
     if kind in _TWO_VALUED:
         return Column(name, kind, "feature", *_found_pair(parsed, kind))
     values, levels = categories.found_levels(name, _distinct(parsed))
-    has_words = parsed.is_text and (parsed.numbers is None or len(parsed.stray) > 0)
+    has_words = parsed.is_text and (parsed.numbers is None or parsed.has_odd_cells)
     if kind == "ordinal" and has_words:
         raise OptionError(
             f"Column '{name}' is ordinal, so give its `levels` from low to high. It has {listed(levels)}.",

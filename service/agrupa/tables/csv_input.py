@@ -15,9 +15,12 @@ from agrupa import context
 from agrupa.context import Cost
 from agrupa.errors import TableError, UnreadableError
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables import csv_text
+from agrupa.tables import csv_cleaning, csv_text
 from agrupa.tables.arrow_input import cells_from_arrow
-from agrupa.tables.grid import Lines, Row, filled, find_layout, trimmed
+from agrupa.tables.csv_delimiter import choose_delimiter
+from agrupa.tables.grid import Lines, trimmed
+from agrupa.tables.header_rows import Row, filled
+from agrupa.tables.layout import find_layout
 from agrupa.tables.number_text import looks_numeric
 from agrupa.tables.raw import RawTable, check_width, is_text
 from agrupa.tables.rows import Rows
@@ -97,8 +100,6 @@ def _read_with_arrow(data: bytes, delimiter: str, cell_count: int, decimals: _De
 def _read_regular(body: _Body, cell_count: int, decimals: _Decimals) -> tuple[list[Any], Lines] | None:
     """The fast reader, for rows that all have `cell_count` cells. None leaves the file to the other."""
     text = body.text
-    if body.delimiter == " ":
-        return None
     if '"' in text and (text.count('"') % 2 or f'{body.delimiter} "' in text[: csv_text.SAMPLE_CHARACTERS]):
         return None
     data = text.encode()
@@ -185,8 +186,15 @@ def _text_and_delimiter(data: Any, options: ReadingOptions) -> tuple[str, str]:
     if delimiter in ("tab", r"\t"):
         delimiter = "\t"
     if hint := _EXCEL_HINT.match(text):
-        return text[hint.end() :], delimiter or hint[1]
-    return text, delimiter or csv_text.choose_delimiter(text, options.decimal)
+        text = text[hint.end() :]
+        delimiter = delimiter or hint[1]
+    delimiter = delimiter or choose_delimiter(csv_cleaning.below_comments(text), options.decimal)
+    if delimiter == " ":
+        text = csv_cleaning.with_single_spaces(text)
+    elif delimiter == "\t":
+        text = csv_cleaning.with_literal_quotes(text)
+    # `title_rows` counts the lines that the caller sees.
+    return csv_cleaning.without_comments(text, delimiter, keeps_leading=bool(options.title_rows)), delimiter
 
 
 def read_csv(data: Any, options: ReadingOptions, keep_text: bool = False) -> RawTable:
@@ -195,14 +203,15 @@ def read_csv(data: Any, options: ReadingOptions, keep_text: bool = False) -> Raw
     head = csv_text.read_head(text, delimiter)
     head_rows = [row.cells for row in head]
     check_width(max(map(len, head_rows), default=0))
-    names, first = find_layout(head_rows, options.header, options.title_rows)
+    names, first = find_layout(head_rows, options)
     if first == len(head):
         raise TableError(
             "The file has a header but no rows. If that is data, set `header` to false.", option="header"
         )
     rows = head_rows[first:]
-    # R writes no header over its row names, which it quotes.
-    if names and text.startswith('"', head[first].start.offset) and _lacks_index_header(names, rows):
+    # R writes no header over its row names, which it quotes. Between spaces, an empty one cannot be written.
+    may_have_row_names = delimiter == " " or text.startswith('"', head[first].start.offset)
+    if names and may_have_row_names and _lacks_index_header(names, rows):
         names = ["", *names]
     width = _table_width(names or rows[0], rows)
 

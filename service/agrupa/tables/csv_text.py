@@ -1,4 +1,4 @@
-"""The text of a CSV file: its encoding, its delimiter, and its lines.
+"""The text of a CSV file: its encoding and its lines.
 
 A *line* is what a spreadsheet shows as one, so a quoted cell may hold line breaks.
 """
@@ -6,8 +6,8 @@ A *line* is what a spreadsheet shows as one, so a quoted cell may hold line brea
 import csv
 import io
 import re
+import sys
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,23 +15,24 @@ from bs4 import UnicodeDammit
 
 from agrupa import context
 from agrupa.context import Cost
-from agrupa.errors import OptionError, TableError
+from agrupa.errors import OptionError
 from agrupa.kernels.jit import Indices
 from agrupa.parallel import spans
-from agrupa.tables.grid import HEAD_ROWS, Row
-from agrupa.tables.number_text import looks_numeric
+from agrupa.tables.header_rows import Row
+from agrupa.tables.layout import HEAD_ROWS
 
 # The characters that show how a file is written. For very wide rows, more are read, until there are enough rows.
 SAMPLE_CHARACTERS = 2**16
-_MOST_HEAD_CHARACTERS = 2**21
+MOST_HEAD_CHARACTERS = 2**21
 _FEWEST_HEAD_ROWS = 10
-# A comma may be a decimal mark, so another delimiter wins even if it splits little more than half as many rows.
-_DELIMITER_WEIGHTS = {"\t": 1, ";": 1, "|": 1, ",": 0.55}
 # Searched in pieces that fit the processor's cache.
 _PIECE_BYTES = 2**17
 _LF, _CR = b"\n\r"
 # The memory and nanoseconds that a Python object for each line takes, beside its text.
 _COST_PER_LINE = 64
+
+# The size of the body limits that of a cell. Python's own limit is 131,072 characters.
+csv.field_size_limit(sys.maxsize)
 
 
 class Start(NamedTuple):
@@ -62,6 +63,11 @@ def decode(data: Any, encoding: str | None) -> str:
         ) from None
 
 
+def quoted_cell(delimiters: str) -> str:
+    """A pattern for a cell in quotes, which may hold line breaks. A quote opens a cell only at its start."""
+    return rf'"(?<![^\r\n{re.escape(delimiters)}]")[^"]*+(?:""[^"]*+)*+"'
+
+
 def split_lines(text: str, delimiter: str, strict: bool = False) -> Iterator[tuple[int, Row]]:
     """Each line's offset and cells. A line with nothing on it but spaces has no cells."""
     stream = io.StringIO(text, newline="")
@@ -80,7 +86,7 @@ def read_head(text: str, delimiter: str) -> list[HeadRow]:
     head: list[HeadRow] = []
     start_with_empty = None
     try:
-        for line, (offset, cells) in enumerate(split_lines(text[:_MOST_HEAD_CHARACTERS], delimiter), 1):
+        for line, (offset, cells) in enumerate(split_lines(text[:MOST_HEAD_CHARACTERS], delimiter), 1):
             if offset > SAMPLE_CHARACTERS and len(head) >= _FEWEST_HEAD_ROWS:
                 break
             if cells and start_with_empty is None:
@@ -93,51 +99,6 @@ def read_head(text: str, delimiter: str) -> list[HeadRow]:
     except csv.Error:
         return []
     return head
-
-
-def _widths(text: str, delimiter: str) -> list[int]:
-    """The number of cells in each of the first rows."""
-    if delimiter not in text[:SAMPLE_CHARACTERS]:
-        return []
-    return [len(row.cells) for row in read_head(text, delimiter)]
-
-
-def _is_aligned_by_spaces(lines: list[str]) -> bool:
-    """Whether the lines under the first split at their spaces into equally many cells, with several numbers."""
-    rows = [line.split() for line in lines[1:]]
-    if len(set(map(len, rows))) != 1:
-        return False
-    # "1 250" is one number.
-    return sum(map(looks_numeric, rows[0])) > 1 and not looks_numeric(lines[1])
-
-
-def choose_delimiter(text: str, decimal: str | None) -> str:
-    """The delimiter that splits most of the first rows."""
-    widths = {delimiter: _widths(text, delimiter) for delimiter in _DELIMITER_WEIGHTS}
-
-    def score(delimiter: str) -> float:
-        split_rows = sum(width > 1 for width in widths[delimiter])
-        return split_rows / max(len(widths[delimiter]), 1) * _DELIMITER_WEIGHTS[delimiter]
-
-    best = max(widths, key=score)
-    first_lines = islice(io.StringIO(text[:SAMPLE_CHARACTERS], newline=None), HEAD_ROWS)
-    lines = [line.strip() for line in first_lines if line.strip()]
-    if not score(best):
-        return " " if _is_aligned_by_spaces(lines) else ","
-    # This may be one named column of numbers with decimal commas, which a semicolon leaves whole.
-    if best == "," and all(map(looks_numeric, lines[1:])):
-        has_one_name = "," not in lines[0]
-        has_whole_number = 1 in widths[","][1:]
-        if decimal == "," or (has_one_name and has_whole_number):
-            return ";"
-        if has_one_name:
-            raise TableError(
-                "The file could be one column with decimal commas, or two under a title. Set `decimal` to ',' "
-                "or `delimiter` to ','.",
-                code="ambiguous_number",
-                option="decimal",
-            )
-    return best
 
 
 def _may_have_blank_lines(data: bytes) -> bool:
@@ -160,9 +121,7 @@ def find_blank_lines(data: bytes, delimiter: str) -> Indices:
     size = 2 * len(data) + _COST_PER_LINE * (data.count(_LF) + data.count(_CR))
     with context.reserve(Cost(size, size, "Remove the blank lines.")):
         if b'"' in data:
-            # A quote opens a cell only at its start. Line breaks inside the cell end no line.
-            quoted_cell = rb'"(?<![^\r\n%s]")[^"]*(?:""[^"]*)*"' % re.escape(delimiter.encode())
-            data = re.sub(quoted_cell, b"x", data)
+            data = re.sub(quoted_cell(delimiter).encode(), b"x", data)
         lengths = np.fromiter(map(len, data.splitlines()), np.int64)
     blank = np.flatnonzero(lengths == 0)
     return blank - np.arange(len(blank))

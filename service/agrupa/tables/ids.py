@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agrupa.kernels.jit import Vector
 from agrupa.tables.categories import starts_with_yes_or_no
 from agrupa.tables.cells import Parsed
 from agrupa.tables.dates import holds_dates
@@ -24,8 +25,10 @@ _ID_NAME = re.compile(
     r"|(?i:^(cust|customer|client|user|row|order|product|item|patient|subject|student|employee|case|store|"
     r"member|account|person|sample|record|respondent|kunden)id$)"
     # What pandas calls an index that has no name.
-    r"|(?i:^unnamed: \d+$|^__index_level_\d+__$)"
+    r"|(?i:^__index_level_\d+__$)"
 )
+# What pandas writes over a column that it has read with an empty header.
+_NO_NAME = re.compile(r"(?i)(unnamed: \d+(\.\d+)?)?")
 # These can also name a quantity, so the values must be all different too.
 _MAYBE_ID_NAME = re.compile(
     r"(?i)^(#|n[º°]|index|idx|row|rownames|obs|case|key|c[oó]d(igo|e)?|matr[ií]cula)\.?$"
@@ -50,16 +53,44 @@ def _mostly_different(cells: Cells) -> bool:
     return distinct >= share * len(texts)
 
 
-def could_be_id(parsed: Parsed, unnamed: bool) -> bool:
-    """Whether a column seems to name the rows. `unnamed` says that its header is empty."""
+def is_unnamed(header: str) -> bool:
+    """Whether a header is empty, or stands for one that was."""
+    return bool(_NO_NAME.fullmatch(header))
+
+
+def _are_mostly_distinct(numbers: Vector) -> bool:
+    known = numbers[~np.isnan(numbers)]
+    return 2 * len(np.unique(known)) > len(known)
+
+
+def _could_be_index(numbers: Vector) -> bool:
+    """A data frame's index may repeat: it counts again after each part, or its rows are grouped by it."""
+    steps = np.diff(numbers)
+    mostly_counts = bool(2 * np.count_nonzero(steps == 1) > len(steps))
+    return mostly_counts or not (steps < 0).any() or _are_mostly_distinct(numbers)
+
+
+def could_be_id(parsed: Parsed, is_leading_unnamed: bool) -> bool:
+    """Whether a column seems to name the rows. R and pandas put row names first, under an empty header."""
     surely, maybe = _name_suggests_id(parsed.name)
     if parsed.numbers is None or parsed.has_leading_zeros:
         if not parsed.is_text or holds_dates(parsed.cells):
             return False
         return surely or (_mostly_different(parsed.cells) and not starts_with_yes_or_no(parsed.cells))
-    if not (surely or maybe or unnamed) or not parsed.is_whole or parsed.is_empty:
+    if not (surely or maybe or is_leading_unnamed) or not parsed.is_whole or parsed.is_empty:
         return False
-    return surely or unnamed or len(np.unique(parsed.numbers)) == len(parsed.cells)
+    if is_leading_unnamed:
+        return _could_be_index(parsed.numbers)
+    return surely or len(np.unique(parsed.numbers)) == len(parsed.cells)
+
+
+def holds_notes(parsed: Parsed, unnamed: bool) -> bool:
+    """Whether a column has only a remark here and there: text that differs or, with no header, a side calculation."""
+    if parsed.numbers is None:
+        return parsed.is_mostly_empty and could_be_id(parsed, False)
+    if unnamed and not parsed.is_empty and parsed.is_mostly_empty:
+        return _are_mostly_distinct(parsed.numbers)
+    return could_be_id(parsed, False) and parsed.is_mostly_empty
 
 
 def _as_texts(cells: Cells) -> list[str | None]:

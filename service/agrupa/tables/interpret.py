@@ -6,6 +6,7 @@ columns, so that an error can name its row by id.
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +16,16 @@ from agrupa.errors import AgrupaError, OptionError, TableError, listed
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
 from agrupa.tables import checks, stored_types, vectors
 from agrupa.tables.cells import Parsed, parse_columns
-from agrupa.tables.column_types import Origin, by_content, carried, declared
+from agrupa.tables.column_types import by_content, carried, declared, left_out_as_notes
 from agrupa.tables.given import given_ids
-from agrupa.tables.ids import could_be_id, sent_row_names
+from agrupa.tables.ids import could_be_id, holds_notes, is_unnamed, sent_row_names
 from agrupa.tables.lists import holds_lists
 from agrupa.tables.missing_codes import without_codes
 from agrupa.tables.names import LISTED_COLUMNS, ColumnNames, column_names, declared_names
 from agrupa.tables.raw import Cells, RawTable, StoredType
-from agrupa.tables.rows import Rows
+from agrupa.tables.rows import Origin, Rows
 from agrupa.tables.skipping import TOTALS, kept_cells, rows_to_read
+from agrupa.tables.stray_cells import StrayCellsError
 from agrupa.tables.table import Column, Level, Table
 from agrupa.tables.totals import find_totals, totals_error
 from agrupa.tables.vectors import Vectors
@@ -61,11 +63,14 @@ class _Reading(NamedTuple):
 
 def _naming_columns(parsed: list[Parsed], plan: _Plan) -> list[str]:
     """The columns that only name rows, with the best id first."""
-    free = [column for column in parsed if column.name not in plan.taken]
+    leading = set(takewhile(plan.unnamed.__contains__, plan.names))
     guessed = [
         column.name
-        for column in free
-        if column.name not in plan.stored and could_be_id(column, column.name in plan.unnamed)
+        for column in parsed
+        if column.name not in plan.taken
+        and column.name not in plan.stored
+        and could_be_id(column, column.name in leading)
+        and not column.is_mostly_empty
     ]
     ids = [name for name in stored_types.named(plan.stored, "id") if name not in plan.taken]
     indexes = [name for name in stored_types.named(plan.stored, "index") if name not in plan.taken]
@@ -76,14 +81,14 @@ def _naming_columns(parsed: list[Parsed], plan: _Plan) -> list[str]:
 def _read(raw: RawTable, options: ReadingOptions, plan: _Plan, ids: Cells | None) -> _Reading:
     rows = rows_to_read(raw, options)
     kept = kept_cells(raw, rows)
-    parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric)
+    parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric, options.stray_cells)
     totals = None
     if raw.typed_by_hand and options.totals_row is None:
         totals = find_totals(parsed, rows, plan.weight_name)
     if totals and totals.is_certain:
         rows = rows.drop(np.array([totals.position]), TOTALS)
         kept = kept_cells(raw, rows)
-        parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric)
+        parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric, options.stray_cells)
 
     row_ids = given_ids(ids, rows.sent)
     naming = {}
@@ -115,14 +120,14 @@ def _without_codes(
         for name, cells in zip(plan.names, reading.kept.columns, strict=True)
     ]
     kept = replace(reading.kept, columns=emptied, matrix=None)
-    parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric)
+    parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric, options.stray_cells)
     return reading._replace(kept=kept, columns=dict(zip(plan.names, parsed, strict=True)))
 
 
 def _unnamed(raw: RawTable, names: list[str]) -> set[str]:
     if raw.names is None:
         return set()
-    return {name for name, header in zip(names, raw.names, strict=True) if not header}
+    return {name for name, header in zip(names, raw.names, strict=True) if is_unnamed(header)}
 
 
 def _are_unchanged_features(columns: list[Column], cells: list[Cells]) -> bool:
@@ -232,6 +237,7 @@ def interpret(
     origin = Origin(reading.rows, takes_title_rows=raw.typed_by_hand)
     read = Vectors(reading.rows, len(raw.columns))
     columns = []
+    with_stray_cells = []
     for name, parsed in reading.columns.items():
         spec = stored_types.with_stored_type(name, specs.get(name), stored.get(name))
         is_wanted = None if wanted is None else name in wanted
@@ -244,12 +250,22 @@ def interpret(
                 own = [reading.naming[name]]
             elif name in stored and stored[name].kind == "opaque":
                 own = [carried(parsed, "text")]
+            elif (
+                wanted is None
+                and name not in taken
+                and name not in stored
+                and holds_notes(parsed, name in unnamed)
+            ):
+                own = [left_out_as_notes(parsed)]
             else:
                 own = _typed(parsed, spec, is_wanted, origin, read)
         except (OptionError, TableError) as fault:
-            if faults is None:
+            if faults is not None:
+                faults.append(fault)
+            elif isinstance(fault, StrayCellsError):
+                with_stray_cells.append(parsed)
+            else:
                 raise
-            faults.append(fault)
             role = "describe" if is_wanted is False else "feature"
             own = [_stand_in(parsed, "weight" if name == weight_name else role)]
         if spec:
@@ -257,6 +273,8 @@ def interpret(
         if codes[name] and own[0].part_of is None:
             own = [own[0]._replace(missing_values=codes[name])]
         columns += own
+    if with_stray_cells:
+        raise StrayCellsError(with_stray_cells, origin)
 
     table = _assemble(reading, columns, read)
     if faults is None:
@@ -322,6 +340,10 @@ def interpret_like(
         takes_title_rows=raw.typed_by_hand,
         takes_types=False,
     )
+    if with_stray_cells := [
+        own for name, own in reading.columns.items() if name in numeric and len(own.stray)
+    ]:
+        raise StrayCellsError(with_stray_cells, origin)
     read = Vectors(reading.rows, len(raw.columns))
     columns = []
     for name, group in by_name.items():

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agrupa.kernels.jit import Indices, Vector
+from agrupa.tables.scale_points import without_labels
 
-NOT_AVAILABLE = ["na", "n/a", "#n/a", "nan", "<na>", "null", "#nv", "#n/d"]
-# These too mean a missing number, but among words they could be a category.
-_NO_NUMBER = pa.array([*NOT_AVAILABLE, "none", "nil", "n.a.", "n/d", "k.a.", "-", "--", "–", "—", "?", "."])
+# What programs write for a missing cell, in lower case. SPSS writes #NULL!, and MySQL \N.
+_USUAL_GAPS = ["na", "n/a", "#n/a", "nan", "<na>", "null", "#nv", "#n/d", "#null!", "\\n"]
+# A spreadsheet's failed formulas, in English, German, Portuguese, Spanish and French.
+_FORMULA_ERRORS = [
+    "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#wert!", "#bezug!", "#zahl!", "#valor!", "#núm!", "#nome?",
+    "#nulo!", "#¡div/0!", "#¡valor!", "#¡ref!", "#¡num!", "#¡nulo!", "#valeur!", "#nombre!", "#nom?", "#nul!",
+]  # fmt: skip
+NOT_AVAILABLE = [*_USUAL_GAPS, *_FORMULA_ERRORS]
+# Statistics offices print a dash for zero as well as for a gap.
+DASHES = ["-", "--", "---", "–", "—", "−"]
+# These too mean a missing number, but among words they could be a category. Eurostat writes a colon, the World
+# Bank two dots, and Stata and SAS a dot and a letter.
+NO_NUMBER = [
+    *NOT_AVAILABLE, *DASHES, "none", "nil", "n.a.", "n/d", "n.d.", "k.a.", "?", ".", "..", "...", "…", ":",
+    *(f".{letter}" for letter in ascii_lowercase),
+]  # fmt: skip
+_NO_NUMBER = pa.array(NO_NUMBER)
 
 # The spaces and apostrophes that separate groups of digits.
 _GAP = "[ \u00a0\u202f\u2009'’]"
@@ -24,6 +40,17 @@ _AFFIX = (
     rf"^(?P<sign>[-+]?)(?P<before>{_CURRENCY})?{_GAP}?(?P<digits>[-+]?[.,]?\d.*?)"
     rf"{_GAP}?(?P<after>{_CURRENCY}|{_UNIT})?$"
 )
+
+# The accounting format shows zero as a dash after the currency (group 2) or before it (group 3).
+_ACCOUNTING_ZERO = rf"^(({_CURRENCY}){_GAP}*[-–—]|[-–—]{_GAP}*({_CURRENCY}))$"
+# A number, or Eurostat's colon, with a note such as "7.9 e", "12*", "3.1 (p)" or "<0.5".
+_FLAG = r"( +[a-z]{1,3}| *[*†‡]+| *[(\[][a-z0-9][)\]])"
+_FLAGGED = rf"^([-+−]?\d[\d.,]*{_FLAG}|:{_FLAG}|[<>≤≥~≈] ?-?\d+[.,]\d+)$"
+# A sign counts only if it does not join the number to a word, as in "B-12".
+_BEFORE_NUMBER = r"(?:(?:\D*[^\pL\d])??(?P<sign>-)|\D*?)"
+_ONLY_NUMBER = rf"^{_BEFORE_NUMBER}(?P<digits>(?:\B[.,])?\d+(?:(?:[.,]|{_GAP})\d+)*(?:[eE][-+]?\d+)?)\D*$"
+# Chinese and Japanese keyboards type these.
+_WIDE_DIGITS = "[０-９]"
 
 # A failing cast does not stop at the first fault, so it is tried on this many cells first.
 _TRIAL_CELLS = 64
@@ -47,7 +74,7 @@ _ONE_AFFIXED = re.compile(_AFFIX)
 
 def looks_numeric(text: str) -> bool:
     """Whether one cell is a number, under either decimal mark and with any currency or unit."""
-    parts = _ONE_AFFIXED.match(text.strip().replace("−", "-"))
+    parts = _ONE_AFFIXED.match(" ".join(text.split()).replace("−", "-"))
     return bool(parts and _ONE_NUMBER.match(parts["digits"]))
 
 
@@ -63,6 +90,10 @@ class Digits(NamedTuple):
     marks: Counter[str]
     # The position of a cell that reads two ways.
     doubtful: int | None
+    # The signs that were read as missing cells, apart from the usual ones such as NA.
+    gap_signs: list[str]
+    # The positions of the cells that a number was picked out of.
+    salvaged: Indices
 
 
 def blank_to_null(texts: Any) -> Any:
@@ -112,8 +143,9 @@ def _usual_affix(affixes: Any) -> str:
 def _without_affix(texts: Any) -> tuple[Any, str]:
     """The cells without their one currency, or the unit that every number has; and that affix."""
     texts = pc.replace_substring(texts, "−", "-")
-    # Accountants write -5 as (5).
-    texts = pc.replace_substring_regex(texts, r"^\((.*\d.*)\)$", r"-\1")
+    # Accountants write -5 as (5), and their currency stands apart from the number.
+    texts = pc.replace_substring_regex(texts, rf"^({_CURRENCY})?{_GAP}*\((.*\d.*)\)$", r"-\1\2")
+    texts = pc.replace_substring_regex(texts, " {2,}", " ")
     sign, before, digits, after = pc.extract_regex(texts, _AFFIX).flatten()
     affixes = pc.binary_join_element_wise(before, after, "")
     affix = _usual_affix(affixes)
@@ -138,36 +170,75 @@ def _plain(texts: Any) -> dict[str, Vector]:
     return {} if values is None else {",": values}
 
 
+def _sample(texts: Any) -> Any:
+    present = texts.drop_null()
+    return present[:: max(1, len(present) // _SAMPLE_CELLS)]
+
+
+def _has_any(texts: Any, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+
 def _is_mostly_numbers(texts: Any) -> bool:
     """By the count of cells, or of distinct values: one word may fill most of a column of numbers."""
-    present = texts.drop_null()
-    sample = present[:: max(1, len(present) // _SAMPLE_CELLS)]
-    if not true_count(pc.match_substring_regex(sample, r"\d")):
-        return False
-    parts = pc.extract_regex(pc.replace_substring_regex(sample, r"^[−(]|\)$", ""), _AFFIX)
+    sample = _sample(texts)
+    parts = pc.extract_regex(pc.replace_substring_regex(sample, r"^−|[()]|  +", ""), _AFFIX)
     is_number = pc.match_substring_regex(pc.struct_field(parts, "digits"), _ANY_NUMBER).fill_null(False)
+    is_number = pc.or_(is_number, pc.match_substring_regex(sample, _FLAGGED))
     distinct_numbers = len(pc.unique(sample.filter(is_number)))
     distinct_words = len(pc.unique(sample.filter(pc.invert(is_number))))
     return 2 * true_count(is_number) >= len(sample) or distinct_numbers > 2 * distinct_words
 
 
-def find_digits(texts: Any, insist: bool) -> Digits | None:
-    """The column as numbers in the making, or None if it is mostly words and not `insist`ed on."""
+def _without_gaps(texts: Any) -> tuple[Any, list[str]]:
+    """The cells, trimmed, with null for each that means no number; and the unusual signs among those."""
+    texts = blank_to_null(texts)
+    is_gap = pc.is_in(pc.utf8_lower(texts), _NO_NUMBER)
+    signs = [sign for sign in pc.unique(texts.filter(is_gap)).to_pylist() if sign.lower() not in _USUAL_GAPS]
+    return pc.if_else(is_gap, None, texts), signs
+
+
+def _respelled(texts: Any, insist: bool) -> Any:
+    """The cells, with plain digits for those that stand for a number in another way."""
+    if _has_any(texts, _WIDE_DIGITS):
+        texts = pc.utf8_normalize(texts, "NFKC")
+    return without_labels(pc.replace_substring_regex(texts, _ACCOUNTING_ZERO, r"\20\3"), insist)
+
+
+def _only_numbers(texts: Any) -> tuple[Any, Indices]:
+    """The cells, each as the one number in it if it has one; and the positions of those that this changed."""
+    sign, digits = pc.extract_regex(texts, _ONLY_NUMBER).flatten()
+    is_changed = pc.and_not(digits.is_valid(), pc.match_substring_regex(texts, _ANY_NUMBER))
+    numbers = pc.if_else(is_changed, pc.binary_join_element_wise(sign, digits, ""), texts)
+    return numbers, np.flatnonzero(is_changed.fill_null(False))
+
+
+def find_digits(texts: Any, insist: bool, salvages: bool = False) -> Digits | None:
+    """The column as numbers in the making, or None if it is mostly words and not `insist`ed on.
+
+    With `salvages`, a cell that holds one number among other signs is that number.
+    """
     # Each cleaning costs a pass over the column, so it is done only if the column is not plain without it.
     plain = _plain(texts)
+    gap_signs: list[str] = []
     if not plain:
-        texts = blank_to_null(texts)
-        texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), _NO_NUMBER), None, texts)
+        texts, gap_signs = _without_gaps(texts)
         plain = _plain(texts)
     affix = ""
+    salvaged = np.zeros(0, np.int64)
     if not plain:
+        if not insist and not _has_any(_sample(texts), rf"\d|{_WIDE_DIGITS}|{_ACCOUNTING_ZERO}"):
+            return None
+        texts = _respelled(texts, insist)
         if not insist and not _is_mostly_numbers(texts):
             return None
         texts, affix = _without_affix(texts)
+        if salvages:
+            texts, salvaged = _only_numbers(texts)
     marks, doubtful = _evidence(texts[:_EVIDENCE_CELLS])
     if not marks:
         marks, doubtful = _evidence(texts)
-    return Digits(texts, plain, affix, marks, doubtful)
+    return Digits(texts, plain, affix, marks, doubtful, gap_signs, salvaged)
 
 
 def to_numbers(digits: Digits, mark: str) -> tuple[Vector, Indices]:

@@ -136,6 +136,15 @@ class Rows:
         return Omissions(self.sent, counts, named)
 
 
+class Origin(NamedTuple):
+    """What an error needs to know of a column's table: its rows, and which options could mend it."""
+
+    rows: Rows
+    takes_skip_rows: bool = True
+    takes_title_rows: bool = False
+    takes_types: bool = True
+
+
 @dataclass(frozen=True)
 class Omissions:
     """By reason: how many of the `sent` rows were dropped, and the first few in words."""

@@ -42,7 +42,7 @@ def _labels(columns: list[Parsed], pattern: str) -> dict[int, str]:
     """The cells that match a pattern, by position."""
     labels = {}
     for column in columns:
-        if column.is_text and (column.numbers is None or len(column.stray)):
+        if column.is_text and (column.numbers is None or column.has_odd_cells):
             found = np.flatnonzero(pc.match_substring_regex(column.cells, pattern).fill_null(False))
             for position in found[:_MOST_LABELS].tolist():
                 labels[position] = column.cells[position].as_py()

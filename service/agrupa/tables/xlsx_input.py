@@ -11,7 +11,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from agrupa.context import warn
 from agrupa.errors import OptionError, TableError, UnreadableError, listed
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.grid import HEAD_ROWS, Lines, find_layout, trimmed
+from agrupa.tables.grid import Lines, trimmed
+from agrupa.tables.layout import HEAD_ROWS, find_layout
 from agrupa.tables.limits import admit_unpacked
 from agrupa.tables.raw import Cells, RawTable, as_text, cells_of
 
@@ -124,7 +125,7 @@ def read_xlsx(data: Any, options: ReadingOptions) -> RawTable:
             "The body is not an xlsx workbook. Save it as .xlsx, with no password."
         ) from None
     head = [list(map(as_text, sheet.rows[index])) for index in sheet.filled[:HEAD_ROWS]]
-    names, first = find_layout(head, options.header, options.title_rows)
+    names, first = find_layout(head, options)
     if first == len(sheet.filled):
         raise TableError("The sheet has a header but no rows.", option="sheet")
     # Empty rows count from the header on. With no header, the table starts at its first filled row.
