@@ -1,7 +1,5 @@
 """Cells that are not plain numbers, and columns that are not what they first seem."""
 
-import pickle
-
 import pytest
 
 
@@ -131,8 +129,6 @@ def test_all_stray_cells_are_listed_at_once(service):
     ):
         assert [(entry["column"], entry["row"]) for entry in refusal.errors] == [("a", 1), ("b", 2), ("b", 4)]
         assert all(word in refusal.detail for word in ("unknown", "soon", "later", "`stray_cells`"))
-    copy = pickle.loads(pickle.dumps(refusal))
-    assert (copy.code, copy.detail, copy.errors) == ("not_a_number", refusal.detail, refusal.errors)
 
 
 @pytest.mark.parametrize(

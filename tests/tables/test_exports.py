@@ -42,11 +42,13 @@ SAME = {
     "spaces and quotes": SPACED.replace("name a", '"name" "a"').replace("\nq ", '\n"q" '),
     "NumPy's header": "# " + SPACED,
     "uneven tabs": CLEAN.replace(",", "\t").replace("\t5.25", "\t\t5.25"),
-    "tabs among spaces": CLEAN.replace("\n", "\n").replace(",", " ").replace("p ", "p\t").replace("q ", "q\t")
+    "tabs among spaces": CLEAN.replace(",", " ").replace("p ", "p\t").replace("q ", "q\t")
     .replace("r ", "r\t").replace("s ", "s\t"),
     "Qualtrics": "name,a,b,c\nName,Why?,How?,c\n" + ",".join(['"{""ImportId"":""QID""}"'] * 4) + "\n" + BODY,
     "Qualtrics, two rows": "name,a,b,c\nYour name,How tasty was it?,How cheap was it?,Age\n" + BODY,
     "SurveyMonkey": "name,a,b,c\n,Response,Response,Open-Ended Response\n" + BODY,
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "count of rows": f"{CLEAN}(4 rows)\n",
     "wide digits": CLEAN.replace("30", "３０"),
 }  # fmt: skip
 

@@ -32,7 +32,7 @@ _Key = Callable[[Level], Hashable]
 
 def folded(value: Any) -> str:
     """What is left of a spelling when case, spacing and Unicode form are set aside."""
-    return unicodedata.normalize("NFC", " ".join(as_text(value).split()).casefold())
+    return unicodedata.normalize("NFKC", " ".join(as_text(value).split()).casefold())
 
 
 def truth(value: Level) -> bool | None:

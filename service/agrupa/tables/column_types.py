@@ -14,7 +14,7 @@ from agrupa.tables.ids import could_be_id
 from agrupa.tables.lists import holds_lists
 from agrupa.tables.raw import EXACT_INTEGERS
 from agrupa.tables.rows import Origin, Rows
-from agrupa.tables.stray_cells import StrayCellsError, warn_of_odd_cells
+from agrupa.tables.stray_cells import stray_cells_error, warn_of_odd_cells
 from agrupa.tables.table import Column, Level
 
 _TWO_VALUED = ("binary", "asymmetric")
@@ -38,7 +38,7 @@ def _checked_numbers(parsed: Parsed, origin: Origin) -> Vector:
             option="decimal",
         )
     if parsed.numbers is None or len(parsed.stray):
-        raise StrayCellsError([parsed], origin)
+        raise stray_cells_error([parsed], origin)
     warn_of_odd_cells(parsed)
     if parsed.affix:
         warn("unit_removed", f"Column '{parsed.name}' was read as numbers, without its '{parsed.affix}'.")

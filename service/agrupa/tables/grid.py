@@ -1,5 +1,6 @@
 """The cells of a CSV file or a sheet, without the empty columns, empty rows and notes around the table."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,8 @@ from agrupa.tables.raw import Cells, RawTable, find_empty_rows, is_empty, is_tex
 
 # A name seldom has as many spaces as this, and a sentence seldom fewer.
 _SPACES_IN_PROSE = 3
+# "Source: us", a footnote, a rule or a code fence, and a database's count of rows.
+_SIGN_OF_NOTE = re.compile(r":|^[*#]|^[-=_`~]{3}|^\(?\d+ rows?\b")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Lines:
 def _is_note(text: str) -> bool:
     if looks_numeric(text):
         return False
-    return ":" in text or text.count(" ") >= _SPACES_IN_PROSE or text.startswith(("*", "#"))
+    return text.count(" ") >= _SPACES_IN_PROSE or bool(_SIGN_OF_NOTE.search(text))
 
 
 def _count_notes(columns: list[Cells], filled_rows: Indices) -> int:

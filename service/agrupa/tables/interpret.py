@@ -4,124 +4,30 @@ The steps: name the columns, leave rows out, parse the rest, find the ids, and o
 columns, so that an error can name its row by id.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from itertools import takewhile
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from agrupa.context import Cost, hold
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
 from agrupa.tables import checks, stored_types, vectors
-from agrupa.tables.cells import Parsed, parse_columns
+from agrupa.tables.cells import Parsed
 from agrupa.tables.column_types import by_content, carried, declared, left_out_as_notes
-from agrupa.tables.given import given_ids
-from agrupa.tables.ids import could_be_id, holds_notes, is_unnamed, sent_row_names
+from agrupa.tables.dates import holds_dates
+from agrupa.tables.ids import holds_notes, is_unnamed
 from agrupa.tables.lists import holds_lists
-from agrupa.tables.missing_codes import without_codes
 from agrupa.tables.names import LISTED_COLUMNS, ColumnNames, column_names, declared_names
-from agrupa.tables.raw import Cells, RawTable, StoredType
-from agrupa.tables.rows import Origin, Rows
-from agrupa.tables.skipping import TOTALS, kept_cells, rows_to_read
-from agrupa.tables.stray_cells import StrayCellsError
+from agrupa.tables.raw import Cells, RawTable
+from agrupa.tables.reading import ColumnPlan, Reading, read_rows, without_missing_codes
+from agrupa.tables.rows import Origin
+from agrupa.tables.stray_cells import stray_cells_error
 from agrupa.tables.table import Column, Level, Table
-from agrupa.tables.totals import find_totals, totals_error
 from agrupa.tables.vectors import Vectors
 
 
 def matching_names(names: list[str], wanted: Sequence[str], option: str) -> list[str]:
     """The table's own spelling of each name that `option` gives."""
     return ColumnNames(names).find_all(wanted, option)
-
-
-class _Plan(NamedTuple):
-    """What the options have settled about the columns, before any cell is read."""
-
-    names: list[str]
-    # The columns that are to be read as numbers, however many words they hold.
-    numeric: Collection[str]
-    # The columns that have another use than being the id.
-    taken: Collection[str]
-    # The columns whose header is empty.
-    unnamed: Collection[str]
-    id_name: str | None
-    stored: dict[str, StoredType]
-    weight_name: str | None = None
-
-
-class _Reading(NamedTuple):
-    """The kept rows of a table, with its ids found and its other columns parsed but not yet typed."""
-
-    kept: RawTable
-    rows: Rows
-    columns: dict[str, Parsed]
-    # The columns that only name rows: the id, and any others like it.
-    naming: dict[str, Column]
-
-
-def _naming_columns(parsed: list[Parsed], plan: _Plan) -> list[str]:
-    """The columns that only name rows, with the best id first."""
-    leading = set(takewhile(plan.unnamed.__contains__, plan.names))
-    guessed = [
-        column.name
-        for column in parsed
-        if column.name not in plan.taken
-        and column.name not in plan.stored
-        and could_be_id(column, column.name in leading)
-        and not column.is_mostly_empty
-    ]
-    ids = [name for name in stored_types.named(plan.stored, "id") if name not in plan.taken]
-    indexes = [name for name in stored_types.named(plan.stored, "index") if name not in plan.taken]
-    chosen = [] if plan.id_name is None else [plan.id_name]
-    return list(dict.fromkeys([*chosen, *ids, *guessed, *indexes]))
-
-
-def _read(raw: RawTable, options: ReadingOptions, plan: _Plan, ids: Cells | None) -> _Reading:
-    rows = rows_to_read(raw, options)
-    kept = kept_cells(raw, rows)
-    parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric, options.stray_cells)
-    totals = None
-    if raw.typed_by_hand and options.totals_row is None:
-        totals = find_totals(parsed, rows, plan.weight_name)
-    if totals and totals.is_certain:
-        rows = rows.drop(np.array([totals.position]), TOTALS)
-        kept = kept_cells(raw, rows)
-        parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric, options.stray_cells)
-
-    row_ids = given_ids(ids, rows.sent)
-    naming = {}
-    for name in _naming_columns(parsed, plan):
-        place = plan.names.index(name)
-        column = parsed[place]
-        vectors.refuse_lists(column, rows, "id_column")
-        if row_ids is None:
-            row_ids = sent_row_names(column, raw.columns[place], rows)
-            naming[name] = carried(column, "text", "id")
-        else:
-            naming[name] = carried(column, "text")
-    rows = replace(rows, ids=row_ids)
-
-    if totals and not totals.is_certain:
-        raise totals_error(totals, rows)
-    return _Reading(kept, rows, dict(zip(plan.names, parsed, strict=True)), naming)
-
-
-def _without_codes(
-    reading: _Reading, codes: dict[str, Sequence[Level]], options: ReadingOptions, plan: _Plan
-) -> _Reading:
-    """With the cells empty that hold one of their column's `codes`. Ids stay as they are."""
-    if not any(codes.values()):
-        return reading
-    hold(Cost(16 * len(reading.kept) * len(plan.names)))
-    emptied = [
-        cells if name in reading.naming else without_codes(cells, codes.get(name, ()))
-        for name, cells in zip(plan.names, reading.kept.columns, strict=True)
-    ]
-    kept = replace(reading.kept, columns=emptied, matrix=None)
-    parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric, options.stray_cells)
-    return reading._replace(kept=kept, columns=dict(zip(plan.names, parsed, strict=True)))
 
 
 def _unnamed(raw: RawTable, names: list[str]) -> set[str]:
@@ -137,7 +43,7 @@ def _are_unchanged_features(columns: list[Column], cells: list[Cells]) -> bool:
     )
 
 
-def _assemble(reading: _Reading, columns: list[Column], read: Vectors) -> Table:
+def _assemble(reading: Reading, columns: list[Column], read: Vectors) -> Table:
     matrix = reading.kept.matrix
     if read.matrices:
         vectors.check_part_names(columns)
@@ -227,10 +133,10 @@ def interpret(
     unnamed = _unnamed(raw, lookup.names) if any(raw.names or ()) else set()
     stored = stored_types.by_name(raw, lookup.names)
     stored_types.refuse_opaque(stored, {*taken, id_name})
-    plan = _Plan(lookup.names, numeric, taken, unnamed, id_name, stored, weight_name)
+    plan = ColumnPlan(lookup.names, numeric, taken, unnamed, id_name, stored, weight_name)
     codes: dict[str, Sequence[Level]] = dict.fromkeys(lookup.names, options.missing_values or ())
     codes |= {name: spec.missing_values for name, spec in specs.items() if spec.missing_values is not None}
-    reading = _without_codes(_read(raw, options, plan, ids), codes, options, plan)
+    reading = without_missing_codes(read_rows(raw, options, plan, ids), codes, options, plan)
     if not len(reading.rows):
         raise TableError("Every row of the table is empty.", option="data")
 
@@ -262,7 +168,7 @@ def interpret(
         except (OptionError, TableError) as fault:
             if faults is not None:
                 faults.append(fault)
-            elif isinstance(fault, StrayCellsError):
+            elif fault.code == "not_a_number" and len(parsed.stray):
                 with_stray_cells.append(parsed)
             else:
                 raise
@@ -274,7 +180,7 @@ def interpret(
             own = [own[0]._replace(missing_values=codes[name])]
         columns += own
     if with_stray_cells:
-        raise StrayCellsError(with_stray_cells, origin)
+        raise stray_cells_error(with_stray_cells, origin)
 
     table = _assemble(reading, columns, read)
     if faults is None:
@@ -327,11 +233,11 @@ def interpret_like(
     id_name = lookup.find_optional(options.id_column, "id_column")
     stored = stored_types.by_name(raw, lookup.names)
     stored_types.refuse_opaque(stored, {*by_name, id_name})
-    plan = _Plan(lookup.names, numeric, by_name, _unnamed(raw, lookup.names), id_name, stored)
+    plan = ColumnPlan(lookup.names, numeric, by_name, _unnamed(raw, lookup.names), id_name, stored)
     codes: dict[str, Sequence[Level]] = {
         name: [*group[0].missing_values, *(options.missing_values or ())] for name, group in by_name.items()
     }
-    reading = _without_codes(_read(raw, options, plan, ids), codes, options, plan)
+    reading = without_missing_codes(read_rows(raw, options, plan, ids), codes, options, plan)
 
     # The first table has settled the types, and `skip_rows` never applies to `against`.
     origin = Origin(
@@ -340,10 +246,9 @@ def interpret_like(
         takes_title_rows=raw.typed_by_hand,
         takes_types=False,
     )
-    if with_stray_cells := [
-        own for name, own in reading.columns.items() if name in numeric and len(own.stray)
-    ]:
-        raise StrayCellsError(with_stray_cells, origin)
+    as_numbers = (parsed for name, parsed in reading.columns.items() if name in numeric)
+    if with_stray_cells := [own for own in as_numbers if len(own.stray) and not holds_dates(own.cells)]:
+        raise stray_cells_error(with_stray_cells, origin)
     read = Vectors(reading.rows, len(raw.columns))
     columns = []
     for name, group in by_name.items():

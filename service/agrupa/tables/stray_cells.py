@@ -48,30 +48,23 @@ def _ways_out(columns: Sequence[Parsed], origin: Origin) -> str:
     return f"{'; '.join(ways)}."
 
 
-class StrayCellsError(TableError):
-    """Numeric `columns` hold cells that are not numbers. Each such cell has an entry in `errors`."""
-
-    code = "not_a_number"
-
-    def __init__(self, columns: Sequence[Parsed], origin: Origin) -> None:
-        # A column that has no numbers at all is blamed by its first cell.
-        faults = [(own, own.stray if len(own.stray) else np.zeros(1, np.int64)) for own in columns]
-        sentences = [_in_words(parsed, positions, origin) for parsed, positions in faults[:_MOST_COLUMNS]]
-        if others := [parsed.name for parsed in columns[_MOST_COLUMNS:]]:
-            sentences.append(f"There are more in {listed(others)}.")
-        ways_out = _ways_out(columns, origin)
-        super().__init__(" ".join([*sentences, ways_out]))
-        cells_of_each = max(1, _MOST_CELLS // len(columns))
-        for parsed, positions in faults[:_MOST_CELLS]:
-            for position in positions[:cells_of_each]:
-                message = _in_words(parsed, np.array([position]), origin)
-                row = int(origin.rows.number(position))
-                self.errors.append({"row": row, "column": parsed.name, "option": None, "message": message})
-        self.errors[0]["message"] += f" {ways_out}"
-
-    def __reduce__(self) -> tuple[type[TableError], tuple[str], dict[str, object]]:
-        """Another process gets the words, and not the cells."""
-        return TableError, (self.detail,), {"code": self.code, "errors": self.errors}
+def stray_cells_error(columns: Sequence[Parsed], origin: Origin) -> TableError:
+    """The refusal of numeric columns for their cells that are no numbers. Each has an entry in `errors`."""
+    # A column that has no numbers at all is blamed by its first cell.
+    faults = [(own, own.stray if len(own.stray) else np.zeros(1, np.int64)) for own in columns]
+    sentences = [_in_words(parsed, positions, origin) for parsed, positions in faults[:_MOST_COLUMNS]]
+    if others := [parsed.name for parsed in columns[_MOST_COLUMNS:]]:
+        sentences.append(f"There are more in {listed(others)}.")
+    ways_out = _ways_out(columns, origin)
+    error = TableError(" ".join([*sentences, ways_out]), code="not_a_number")
+    cells_of_each = max(1, _MOST_CELLS // len(columns))
+    for parsed, positions in faults[:_MOST_CELLS]:
+        for position in positions[:cells_of_each]:
+            message = _in_words(parsed, np.array([position]), origin)
+            row = int(origin.rows.number(position))
+            error.errors.append({"row": row, "column": parsed.name, "option": None, "message": message})
+    error.errors[0]["message"] += f" {ways_out}"
+    return error
 
 
 def warn_of_odd_cells(parsed: Parsed) -> None:
