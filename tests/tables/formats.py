@@ -57,8 +57,8 @@ def written(form, header, rows):
         table = pa.table({name: _arrow_column(values) for name, values in columns.items()})
         return (arrow_bytes(table), ARROW) if form == "arrow" else (parquet_bytes(table), PARQUET)
     data = columns if form == "json columns" else [dict(zip(header, row, strict=True)) for row in rows]
-    padding = " " * 2**16 if form == "large json" else ""
-    return (json.dumps({"data": data}) + padding).encode(), JSON
+    # The indentation makes it long enough for the scanner.
+    return json.dumps({"data": data}, indent=64 if form == "large json" else None).encode(), JSON
 
 
 def read(body, content_type=CSV, **options):

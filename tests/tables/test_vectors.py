@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 import agrupa
 from agrupa.errors import AgrupaError, TooLargeError
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables import json_input, json_lists, raw
+from agrupa.tables import json_text, raw
 from agrupa.tables.arrow_input import from_arrow
 from agrupa.tables.interpret import interpret, interpret_like
 from tests.support import ARROW, arrow_bytes, response_model
@@ -49,12 +49,9 @@ def place(error):
     return error.errors[0]["column"], error.errors[0]["row"]
 
 
-@pytest.fixture(params=["in bulk", "as objects", "large"])
+@pytest.fixture(params=[0, float("inf")], ids=["scanned", "as objects"])
 def json_path(request, monkeypatch):
-    if request.param == "as objects":
-        monkeypatch.setattr(json_input, "has_list_cells", lambda table: False)
-    if request.param != "in bulk":
-        monkeypatch.setattr(json_input, "_LARGE_TEXT", 0)
+    monkeypatch.setattr(json_text, "_WORTH_SCANNING", request.param)
 
 
 @pytest.mark.usefixtures("json_path")
@@ -71,17 +68,12 @@ def test_json_of_any_shape(service, shape):
 
 @pytest.mark.parametrize("shape", ["rows", "records", "columns"])
 def test_numbers_in_json_lists_never_become_python_floats(service, monkeypatch, shape):
+    monkeypatch.setattr(json_text, "_WORTH_SCANNING", 0)
     seen = []
     lists_of = raw.lists_of
     monkeypatch.setattr(raw, "lists_of", lambda values: seen.append(values) or lists_of(values))
     service("columns", **shaped({"id": IDS, "emb": replaced(3, None), "tags": TAGS}, shape))
     assert set(map(type, seen[0])) == {np.ndarray, type(None)}
-
-
-def test_records_too_wide_to_unpack_read_alike(service, monkeypatch):
-    monkeypatch.setattr(json_lists, "_WIDEST_RECORD", 1)
-    data = [{"emb": LISTS[0]}, *({"emb": cell, "id": "x"} for cell in LISTS[1:])]
-    np.testing.assert_allclose(service("distances", data=data)["matrix"], EXPECTED)
 
 
 @pytest.mark.parametrize("entry", [pa.float16(), pa.float32(), pa.float64(), pa.int8(), pa.int64()])

@@ -44,11 +44,8 @@ class Request(Generic[Options]):
 
     def numbers(self, name: str) -> Any:
         """Read a list of numbers, or of rows of them, as an array."""
-        given = self.bulk.pop(name)
-        if hasattr(given, "dtype"):
-            return given
         with self.reading.collecting():
-            return json_input.read_numbers(given, name)
+            return json_input.read_numbers(self.bulk.pop(name), name)
 
     def release_body(self) -> None:
         """Give back the parsed body's memory, unless some of it is still to be read or repeated."""

@@ -17,8 +17,10 @@ from agrupa.operations.handler import answer
 from agrupa.schemas import media
 from agrupa.schemas.table import TableAnswer
 from agrupa.tables.arrow_input import cells_from_arrow, from_arrow
+from agrupa.tables.json_input import read_list, read_table
+from agrupa.tables.json_pandas import with_index
 from agrupa.tables.lists import is_list_type
-from agrupa.tables.raw import EXACT_INTEGERS, from_matrix
+from agrupa.tables.raw import EXACT_INTEGERS, RawTable, from_matrix
 
 _CELLS = {int, float, str, bool, type(None)}
 
@@ -26,6 +28,17 @@ _CELLS = {int, float, str, bool, type(None)}
 class _Collected(io.BytesIO):
     def start(self, headers: dict[str, str]) -> None:
         pass
+
+
+def _series(value: Any) -> Any:
+    """A column of a data frame in Arrow, which knows each library's mark for a missing cell; or else a list."""
+    try:
+        return pa.array(value)
+    except (pa.ArrowException, OverflowError):
+        if not hasattr(value, "isna"):
+            raise
+    # Only pandas holds cells that Arrow cannot, such as a large id beside a float.
+    return [None if is_missing else _cell(cell) for cell, is_missing in zip(value, value.isna(), strict=True)]
 
 
 def _plain(value: Any) -> Any:
@@ -39,8 +52,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist()) if value.dtype == object else value.tolist()
     if hasattr(value, "__array__"):
-        # A column of a data frame. Arrow knows each library's mark for a missing cell.
-        return pa.array(value).to_pylist()
+        cells = _series(value)
+        return cells if isinstance(cells, list) else cells.to_pylist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -76,8 +89,21 @@ def _line(value: Any) -> Any:
     return _plain(value)
 
 
-def _has_lists(series: Any) -> bool:
-    return hasattr(series, "isna") and any(isinstance(cell, list | tuple | np.ndarray) for cell in series)
+def _is_beyond_arrow(series: Any) -> bool:
+    """Whether a column has lists or large integers, which our own reader takes even beside other cells."""
+    return any(
+        isinstance(cell, list | tuple | np.ndarray) or (isinstance(cell, int) and abs(cell) >= EXACT_INTEGERS)
+        for cell in series
+    )
+
+
+def _with_its_index(table: RawTable, index: Any) -> RawTable:
+    is_default = index.name is None and index.tolist() == list(range(len(index)))
+    return (
+        table
+        if is_default
+        else with_index(table, read_list(_line(index.tolist()), "index", takes_lists=True))
+    )
 
 
 def _column(name: str, value: Any) -> Any:
@@ -86,15 +112,9 @@ def _column(name: str, value: Any) -> Any:
         return list(value)
     if isinstance(value, np.ndarray) or not hasattr(value, "__array__"):
         return _line(list(value) if isinstance(value, np.ndarray) and value.dtype == object else value)
-    try:
-        array = pa.array(value)
-    except pa.ArrowException:
-        if not _has_lists(value):
-            raise
-        # Only pandas holds cells that Arrow cannot. The reader of Python values names the row at fault.
-        return _line(
-            [None if is_missing else cell for cell, is_missing in zip(value, value.isna(), strict=True)]
-        )
+    array = _series(value)
+    if isinstance(array, list):
+        return array
     return cells_from_arrow(name, array) if is_list_type(array.type) else array.to_pylist()
 
 
@@ -109,10 +129,10 @@ def _table(value: Any, option: str) -> Any:
         return list(map(_line, value)) if has_rows else _plain(value)
     try:
         return from_arrow(pa.table(value))
-    except (pa.ArrowException, ValueError) as error:
+    except (pa.ArrowException, OverflowError, ValueError) as error:
         columns = dict(value.items()) if hasattr(value, "items") else {}
-        if any(map(_has_lists, columns.values())):
-            return _table(columns, option)
+        if any(map(_is_beyond_arrow, columns.values())):
+            return _with_its_index(read_table(_table(columns, option), option), value.index)
         raise TableError(f"The data frame cannot be read: {error}", option=option) from None
 
 

@@ -1,6 +1,8 @@
 """A table as a reader hands it over: cells, with no types or roles yet."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
@@ -11,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from agrupa.errors import TableError, TooLargeError
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.tables.lists import lists_of
 
 # Each column costs Python objects and a loop turn, however few rows it has.
@@ -120,16 +122,35 @@ def as_text(value: Any) -> str:
     """A cell of any type as a person would have typed it."""
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, dict):
+        return json.dumps(value, default=str, ensure_ascii=False)
     if isinstance(value, float) and value.is_integer() and abs(value) < _PRINTED_IN_FULL:
         return str(int(value))
     return str(value)
 
 
+def _has_large_integer(values: Sequence[Any], numbers: Vector) -> bool:
+    """Whether `numbers`, which are the values as floats, may have lost an integer's last digits."""
+    return any(type(values[row]) is int for row in np.flatnonzero(abs(numbers) >= EXACT_INTEGERS).tolist())
+
+
+def _with_every_digit(values: Sequence[Any]) -> Cells:
+    """Numbers beside an integer that a float cannot hold: as int64 if all fit, and else as text."""
+    # Only NaN differs from itself.
+    numbers = [None if value != value else value for value in values]
+    with suppress(OverflowError, pa.ArrowInvalid):
+        if all(number is None or number % 1 == 0 for number in numbers):
+            return pa.array([None if number is None else int(number) for number in numbers], pa.int64())
+    texts = pa.array([None if number is None else as_text(number) for number in numbers], pa.string())
+    # As text, 1.234 could be read as a thousand and more.
+    return pc.replace_substring_regex(texts, r"\.\d{3}$", r"\00")
+
+
 def cells_of(values: Sequence[Any], column: str, takes_lists: bool = False) -> Cells:
-    """A column from Python values, with None or NaN for a missing one. Mixed types become text."""
+    """A column from Python values, with None or NaN for a missing one. Mixed types and dicts become text."""
     kinds = set(map(type, values)) - {type(None)}
-    if refused := kinds & ({dict} if takes_lists else {list, dict}):
-        row = next(row for row, value in enumerate(values) if type(value) in refused)
+    if kinds & {list, dict} and not takes_lists:
+        row = next(row for row, value in enumerate(values) if type(value) in (list, dict))
         found = "an object" if isinstance(values[row], dict) else "a list"
         raise TableError(
             f"Row {row} of '{column}' holds {found}. A cell is a number, text, a boolean or null.",
@@ -138,14 +159,16 @@ def cells_of(values: Sequence[Any], column: str, takes_lists: bool = False) -> C
         )
     if kinds & {list, np.ndarray}:
         return lists_of(values)
-    try:
-        if kinds in ({int}, {str}, {bool}, {date}, {datetime}):
-            return pa.array(values)
-        if kinds <= {int, float}:
-            return np.array(values, float)
-    except OverflowError:
-        # An integer beyond 64 bits keeps its digits as text.
-        pass
+    if kinds in ({str}, {bool}, {date}, {datetime}):
+        return pa.array(values)
+    if kinds <= {int, float}:
+        with suppress(OverflowError):
+            if kinds == {int}:
+                return pa.array(values, pa.int64())
+            numbers = np.array(values, float)
+            if int not in kinds or not _has_large_integer(values, numbers):
+                return numbers
+        return _with_every_digit(values)
     # Only NaN differs from itself.
     texts = [None if value is None or value != value else as_text(value) for value in values]
     return pa.array(texts, pa.string())
