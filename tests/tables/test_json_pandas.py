@@ -81,6 +81,11 @@ def test_layouts_with_no_index(service):
             assert (answer["ids"], answer["scaled"]) == (None, FRAME.to_numpy().tolist())
 
 
+@pytest.mark.parametrize("option", ["data", "distances"])
+def test_an_option_that_is_an_object_is_no_frame(service, option):
+    assert "must be a list" in service.refusal("hierarchical", **{option: {"a": 1, "b": 2}}).detail
+
+
 def test_columns_that_are_named_like_a_layout_stay_columns(service):
     data = {"columns": [0, 0], "index": [0, 3], "data": [0, 4]}
     assert service("distances", data=data, features=list(data))["matrix"] == [[0, 5], [5, 0]]

@@ -21,10 +21,10 @@ from agrupa.tables.raw import Cells, RawTable, StoredType, cells_of, check_width
 BODY = "The body"
 # No endpoint has this many options, so a body with more is a table in the wrong place.
 _MOST_OPTIONS = 100
-# The options that are objects. A data frame's columns may have the same names, but hold single values.
-_NESTED_OPTIONS = {"data", "against", "model", "previous"}
+# Besides tables, the options that are objects.
+_MODEL_OPTIONS = ("model", "previous")
 # A Python value on its way into a column: the references to it, and its place in an array.
-_MEMORY_PER_CELL = 32
+_MEMORY_PER_CELL = 24
 
 
 def _bulk(span: Span) -> Any:
@@ -39,12 +39,15 @@ def _bulk(span: Span) -> Any:
     }
 
 
-def _is_bare_frame(members: dict[str, Span]) -> bool:
-    """Whether a body is pandas' default layout: an object for each column."""
-    return not members.keys() <= _NESTED_OPTIONS and all(
-        member.depth and member.text[0] == OPEN_OBJECT and (member.depth == 1 or key not in _NESTED_OPTIONS)
+def _is_bare_frame(members: dict[str, Span], options: tuple[str, ...]) -> bool:
+    """Whether a body is pandas' default layout: an object for each column.
+
+    A column may be named like one of the `options`, if it holds single values and some other is not.
+    """
+    return all(
+        member.depth and member.text[0] == OPEN_OBJECT and (member.depth == 1 or key not in options)
         for key, member in members.items()
-    )
+    ) and any(key not in options for key in members)
 
 
 def _fields(text: Bytes, bulk_fields: tuple[str, ...], what: str) -> dict[str, Any]:
@@ -55,7 +58,7 @@ def _fields(text: Bytes, bulk_fields: tuple[str, ...], what: str) -> dict[str, A
         if what == BODY and _has_rows(value):
             return {"data": value}
         raise OptionError(f'{what} must be a JSON object, such as {{"data": [[1, 2], [3, 4]]}}.')
-    if what == BODY and _is_bare_frame(members):
+    if what == BODY and _is_bare_frame(members, bulk_fields + _MODEL_OPTIONS):
         return {"data": {key: parse(member.text) for key, member in members.items()}}
     if len(members) > _MOST_OPTIONS:
         raise OptionError(

@@ -23,7 +23,7 @@ MAX_NESTING = 32
 _WORTH_SCANNING = 256
 USE_ARROW = "Send an Arrow stream."
 # The bytes that Python objects take, for each mark in the text that announces one.
-_MEMORY_BY_MARK = {b",": 48, b'"': 32, b"[": 96, b"{": 192, b":": 32}
+_MEMORY_BY_MARK = {b",": 48, b'"': 32, b"[": 96, b"{": 192, b":": 16}
 # A shorter text, such as an option, is taken to be all marks.
 _WORTH_COUNTING = 64
 _MOST_MEMORY_PER_BYTE = 48

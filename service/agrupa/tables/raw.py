@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from agrupa.context import Cost, reserve
 from agrupa.errors import TableError, TooLargeError
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.tables.lists import lists_of
@@ -22,6 +23,8 @@ MAX_COLUMNS = 50_000
 EXACT_INTEGERS = 2**53
 # From here on, Python prints a float with an exponent.
 _PRINTED_IN_FULL = 1e16
+# A cell that becomes a Python string or a small array on its way into a column.
+_MEMORY_PER_CONVERSION = 128
 
 # A float64 array with NaN for a missing cell, or an Arrow array of integers, text, booleans, dates or lists.
 Cells = Any
@@ -134,16 +137,21 @@ def _has_large_integer(values: Sequence[Any], numbers: Vector) -> bool:
     return any(type(values[row]) is int for row in np.flatnonzero(abs(numbers) >= EXACT_INTEGERS).tolist())
 
 
+def _as_texts(values: Sequence[Any]) -> Cells:
+    with reserve(Cost(_MEMORY_PER_CONVERSION * len(values))):
+        # Only NaN differs from itself.
+        texts = [None if value is None or value != value else as_text(value) for value in values]
+        return pa.array(texts, pa.string())
+
+
 def _with_every_digit(values: Sequence[Any]) -> Cells:
     """Numbers beside an integer that a float cannot hold: as int64 if all fit, and else as text."""
-    # Only NaN differs from itself.
-    numbers = [None if value != value else value for value in values]
-    with suppress(OverflowError, pa.ArrowInvalid):
-        if all(number is None or number % 1 == 0 for number in numbers):
-            return pa.array([None if number is None else int(number) for number in numbers], pa.int64())
-    texts = pa.array([None if number is None else as_text(number) for number in numbers], pa.string())
-    # As text, 1.234 could be read as a thousand and more.
-    return pc.replace_substring_regex(texts, r"\.\d{3}$", r"\00")
+    texts = _as_texts(values)
+    try:
+        return texts.cast(pa.int64())
+    except pa.ArrowInvalid:
+        # As text, 1.234 could be read as over a thousand, but 1.2340 cannot.
+        return pc.replace_substring_regex(texts, r"\.\d{3}$", r"\00")
 
 
 def cells_of(values: Sequence[Any], column: str, takes_lists: bool = False) -> Cells:
@@ -158,7 +166,8 @@ def cells_of(values: Sequence[Any], column: str, takes_lists: bool = False) -> C
             column=column,
         )
     if kinds & {list, np.ndarray}:
-        return lists_of(values)
+        with reserve(Cost(_MEMORY_PER_CONVERSION * len(values))):
+            return lists_of(values)
     if kinds in ({str}, {bool}, {date}, {datetime}):
         return pa.array(values)
     if kinds <= {int, float}:
@@ -169,6 +178,4 @@ def cells_of(values: Sequence[Any], column: str, takes_lists: bool = False) -> C
             if int not in kinds or not _has_large_integer(values, numbers):
                 return numbers
         return _with_every_digit(values)
-    # Only NaN differs from itself.
-    texts = [None if value is None or value != value else as_text(value) for value in values]
-    return pa.array(texts, pa.string())
+    return _as_texts(values)
