@@ -98,12 +98,10 @@ def _is_beyond_arrow(series: Any) -> bool:
 
 
 def _with_its_index(table: RawTable, index: Any) -> RawTable:
-    is_default = index.name is None and index.tolist() == list(range(len(index)))
-    return (
-        table
-        if is_default
-        else with_index(table, read_list(_line(index.tolist()), "index", takes_lists=True))
-    )
+    labels = _line(index.tolist())
+    if index.name is None and labels == list(range(len(labels))):
+        return table
+    return with_index(table, read_list(labels, "index", takes_lists=True))
 
 
 def _column(name: str, value: Any) -> Any:
