@@ -1,6 +1,8 @@
 """A table as a reader hands it over: cells, with no types or roles yet."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
@@ -10,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from agrupa.context import Cost, reserve
 from agrupa.errors import TableError, TooLargeError
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.tables.lists import lists_of
 
 # Each column costs Python objects and a loop turn, however few rows it has.
@@ -20,6 +23,8 @@ MAX_COLUMNS = 50_000
 EXACT_INTEGERS = 2**53
 # From here on, Python prints a float with an exponent.
 _PRINTED_IN_FULL = 1e16
+# A cell that becomes a Python string or a small array on its way into a column.
+_MEMORY_PER_CONVERSION = 128
 
 # A float64 array with NaN for a missing cell, or an Arrow array of integers, text, booleans, dates or lists.
 Cells = Any
@@ -120,16 +125,40 @@ def as_text(value: Any) -> str:
     """A cell of any type as a person would have typed it."""
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, dict):
+        return json.dumps(value, default=str, ensure_ascii=False)
     if isinstance(value, float) and value.is_integer() and abs(value) < _PRINTED_IN_FULL:
         return str(int(value))
     return str(value)
 
 
+def _has_large_integer(values: Sequence[Any], numbers: Vector) -> bool:
+    """Whether `numbers`, which are the values as floats, may have lost an integer's last digits."""
+    return any(type(values[row]) is int for row in np.flatnonzero(abs(numbers) >= EXACT_INTEGERS).tolist())
+
+
+def _as_texts(values: Sequence[Any]) -> Cells:
+    with reserve(Cost(_MEMORY_PER_CONVERSION * len(values))):
+        # Only NaN differs from itself.
+        texts = [None if value is None or value != value else as_text(value) for value in values]
+        return pa.array(texts, pa.string())
+
+
+def _with_every_digit(values: Sequence[Any]) -> Cells:
+    """Numbers beside an integer that a float cannot hold: as int64 if all fit, and else as text."""
+    texts = _as_texts(values)
+    try:
+        return texts.cast(pa.int64())
+    except pa.ArrowInvalid:
+        # As text, 1.234 could be read as over a thousand, but 1.2340 cannot.
+        return pc.replace_substring_regex(texts, r"\.\d{3}$", r"\00")
+
+
 def cells_of(values: Sequence[Any], column: str, takes_lists: bool = False) -> Cells:
-    """A column from Python values, with None or NaN for a missing one. Mixed types become text."""
+    """A column from Python values, with None or NaN for a missing one. Mixed types and dicts become text."""
     kinds = set(map(type, values)) - {type(None)}
-    if refused := kinds & ({dict} if takes_lists else {list, dict}):
-        row = next(row for row, value in enumerate(values) if type(value) in refused)
+    if kinds & {list, dict} and not takes_lists:
+        row = next(row for row, value in enumerate(values) if type(value) in (list, dict))
         found = "an object" if isinstance(values[row], dict) else "a list"
         raise TableError(
             f"Row {row} of '{column}' holds {found}. A cell is a number, text, a boolean or null.",
@@ -137,15 +166,16 @@ def cells_of(values: Sequence[Any], column: str, takes_lists: bool = False) -> C
             column=column,
         )
     if kinds & {list, np.ndarray}:
-        return lists_of(values)
-    try:
-        if kinds in ({int}, {str}, {bool}, {date}, {datetime}):
-            return pa.array(values)
-        if kinds <= {int, float}:
-            return np.array(values, float)
-    except OverflowError:
-        # An integer beyond 64 bits keeps its digits as text.
-        pass
-    # Only NaN differs from itself.
-    texts = [None if value is None or value != value else as_text(value) for value in values]
-    return pa.array(texts, pa.string())
+        with reserve(Cost(_MEMORY_PER_CONVERSION * len(values))):
+            return lists_of(values)
+    if kinds in ({str}, {bool}, {date}, {datetime}):
+        return pa.array(values)
+    if kinds <= {int, float}:
+        with suppress(OverflowError):
+            if kinds == {int}:
+                return pa.array(values, pa.int64())
+            numbers = np.array(values, float)
+            if int not in kinds or not _has_large_integer(values, numbers):
+                return numbers
+        return _with_every_digit(values)
+    return _as_texts(values)
