@@ -1,9 +1,11 @@
 """The table that a response returns beside its results."""
 
+import csv
 import datetime
 import decimal
 import json
 import math
+import uuid
 
 import pyarrow as pa
 import pytest
@@ -64,9 +66,8 @@ def test_thousands_are_never_taken_for_decimals():
     assert table["a"].to_pylist() == ["1.234", "2.500"]
 
 
-@pytest.mark.parametrize("for_csv", [True, False])
 @pytest.mark.parametrize(("write", "content_type"), [(arrow_bytes, ARROW), (parquet_bytes, PARQUET)])
-def test_arrow_and_parquet_keep_their_types(write, content_type, for_csv):
+def test_arrow_and_parquet_keep_their_types(write, content_type):
     sent = pa.table(
         {
             "whole": [1.0, 2.0, 3.0],
@@ -83,10 +84,26 @@ def test_arrow_and_parquet_keep_their_types(write, content_type, for_csv):
             "gaps": [math.nan, None, 1.0],
         }
     )
-    table = as_sent(read(write(sent), content_type), ReadingOptions(), for_csv)
+    table = as_sent(read(write(sent), content_type), ReadingOptions(), for_csv=False)
     assert table.schema == sent.schema
     # By their text, since NaN equals nothing.
     assert str(table.to_pydict()) == str(sent.to_pydict())
+
+
+@pytest.mark.parametrize(("write", "content_type"), [(arrow_bytes, ARROW), (parquet_bytes, PARQUET)])
+def test_csv_spells_what_it_has_no_type_for(service, write, content_type):
+    key = uuid.UUID(int=2**100 + 5)
+    sent = {
+        "x": pa.array([0.1], pa.float32()),
+        "key": pa.array([key.bytes], pa.uuid()),
+        "price": [decimal.Decimal("1.50")],
+        "wait": pa.array([1_500], pa.duration("ms")),
+        "bytes": [b"\xff\x00"],
+        "place": [{"town": "Graz", "tags": ["a"]}],
+    }
+    text = service.raw("kmeans?k=1&features=x&include=table", write(pa.table(sent)), content_type, "text/csv")
+    row = list(csv.reader(text.decode().splitlines()))[1]
+    assert row[:6] == ["0.1", str(key), "1.50", "1.5", "ff00", '{"town":"Graz","tags":["a"]}']
 
 
 def test_columns_have_the_names_that_options_use():

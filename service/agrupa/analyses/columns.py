@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from agrupa.analyses.opening import read_raw
 from agrupa.analyses.request import Request
@@ -32,10 +33,11 @@ def _first_cells(cells: Cells, places: Indices) -> Any:
         return first.tolist()
     if holds_lists(first):
         return list(map(_shortened, as_json_text(first).to_pylist()))
-    values = first.to_pylist()
-    # Longer whole numbers are ids, and a JSON reader would round them.
-    if all(value is None or (type(value) is int and abs(value) < EXACT_INTEGERS) for value in values):
-        return values
+    if pa.types.is_integer(first.type):
+        values = first.to_pylist()
+        # Longer whole numbers are ids, and a JSON reader would round them.
+        if all(value is None or abs(value) < EXACT_INTEGERS for value in values):
+            return values
     return first.cast("string").to_pylist()
 
 

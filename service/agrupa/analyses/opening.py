@@ -62,13 +62,11 @@ def read_dataset(request: Request[TableOptions], label_column: str | None = None
     options = request.options
     if request.batches_from:
         source, runner = request.batches_from
-        head = interpret.interpret(
-            source.head(column_types.head_rows(source)), options, options.features, None, label_column
-        )
-        headers = [column.header() for column in head.columns]
-        return Partitioned(
-            source, runner, column_types.with_all_levels(headers, source, runner, options), options.decimal
-        )
+        head = source.head(column_types.head_rows(source))
+        typed = interpret.interpret(head, options, options.features, None, label_column)
+        headers = [column.header() for column in typed.columns]
+        columns = column_types.with_all_levels(headers, head, source, runner, options)
+        return Partitioned(source, runner, columns, options.decimal)
     raw = read_raw(request)
     table = interpret.interpret(raw, options, options.features, request.cells("ids"), label_column)
     if (cells := request.cells("weights")) is not None:

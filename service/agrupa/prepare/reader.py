@@ -18,7 +18,7 @@ from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.arrow_input import from_arrow
 from agrupa.tables.interpret import interpret_like
 from agrupa.tables.raw import find_empty_rows
-from agrupa.tables.sources.partitions import Partition
+from agrupa.tables.sources.partitions import Partition, flat_column
 from agrupa.tables.table import Column, Table
 
 # A partition, or its batches where they have been kept in memory.
@@ -53,15 +53,14 @@ class BatchReader:
         ]
         rows = table.rows
         if self.id_column:
-            ids = arrow[self.id_column].cast(self.schema.field(self.id_column).type, safe=False)
-            rows = replace(rows, ids=ids.combine_chunks())
+            rows = replace(rows, ids=flat_column(arrow, self.id_column))
         # Every column was read as a feature, so the numbers are right unless some only describe.
         if all(column.role == "feature" or column.type != "numeric" for column in columns):
             table = Table(columns, table.numbers, rows)
         else:
             hold(Cost(table.numbers.nbytes))
             table = Table.of(columns, rows)
-        sent = from_arrow(arrow.cast(self.schema, safe=False)) if self.keeps_sent else None
+        sent = from_arrow(arrow) if self.keeps_sent else None
         return self.preprocessor.apply(Batch.of(table, sent))
 
     def _read(self, partition: Partition, task: Task[Part]) -> Iterator[Part]:
@@ -78,7 +77,7 @@ class BatchReader:
                     outcome = task(self._batch(arrow, partition.first_row + start, empty_rows))
             except AgrupaError as error:
                 if error.errors:
-                    error.detail = f"In the file '{partition.name}': {error.detail}"
+                    error.detail = f"In the file '{partition.file.name}': {error.detail}"
                     error.errors = [entry | {"message": error.detail} for entry in error.errors]
                 raise
             yield outcome

@@ -11,16 +11,24 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from agrupa import context
-from agrupa.errors import TableError, UnreadableError
+from agrupa.errors import UnreadableError
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.stacking import stack
+from agrupa.tables.arrow_cells import column_cells, is_opaque
+from agrupa.tables.arrow_declarations import Declarations, declared_in, declared_indexes, settled
 from agrupa.tables.limits import admit_unpacked, unpacked_limit
 from agrupa.tables.lists import cell_count, is_list_type
-from agrupa.tables.raw import Cells, RawTable, check_width, from_matrix
+from agrupa.tables.pandas_metadata import index_columns, only_counts_rows, range_column, range_index
+from agrupa.tables.parquet_file import (
+    declared_in_parquet,
+    has_nested_dictionaries,
+    list_entries,
+    open_parquet,
+    sent_schema,
+)
+from agrupa.tables.raw import Cells, RawTable, StoredType, check_width, from_matrix
 
 _FLOAT = pa.float64()
 # Linux lists a process's pages here, and this field counts those that RLIMIT_DATA limits.
@@ -37,51 +45,9 @@ _ROWS_PER_RELEASE = 2**19
 _LONGEST_REASON = 200
 
 
-def _admit_decoded(name: str, array: Any) -> None:
-    """Admit the size of a dictionary array's values, since one long text may stand in every row."""
-    if pa.types.is_string(array.type.value_type) or pa.types.is_large_string(array.type.value_type):
-        size = pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
-        admit_unpacked(size, f"Column '{name}'")
-
-
-def _as_lists(name: str, array: Any) -> Any:
-    """A column of lists, with entries of a type that Arrow can take rows of."""
-    entry_type = array.type.value_type
-    if pa.types.is_dictionary(entry_type):
-        _admit_decoded(name, array.flatten())
-        return array.cast(pa.large_list(entry_type.value_type))
-    if pa.types.is_string_view(entry_type):
-        return array.cast(pa.large_list(pa.large_string()))
-    return array
-
-
 def cells_from_arrow(name: str, array: Any) -> Cells:
-    """An Arrow array, chunked or not, as cells. A type that cells do not have becomes text."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    if pa.types.is_dictionary(array.type):
-        _admit_decoded(name, array)
-        array = array.dictionary_decode()
-    kind = array.type
-    if is_list_type(kind):
-        return _as_lists(name, array)
-    if kind == _FLOAT:
-        return array.to_numpy(zero_copy_only=False)
-    if pa.types.is_floating(kind) or pa.types.is_null(kind):
-        return array.cast(_FLOAT).to_numpy(zero_copy_only=False)
-    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        return array
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return array
-    if pa.types.is_duration(kind):
-        return array.cast(pa.int64())
-    try:
-        return array.cast(pa.string())
-    except pa.ArrowException:
-        raise TableError(
-            f"Column '{name}' has the type {kind}. A cell is a number, text, a boolean, a date or a list.",
-            column=name,
-        ) from None
+    """An Arrow array, chunked or not, as cells."""
+    return column_cells(pa.field(name, array.type), array)
 
 
 def _can_be_cast_back(cells: Cells, original: Any, sent_type: Any) -> bool:
@@ -91,23 +57,44 @@ def _can_be_cast_back(cells: Cells, original: Any, sent_type: Any) -> bool:
     return bool(cells.type == sent_type)
 
 
-def _with_schema(table: Any, schema: Any) -> RawTable:
+def raw_table(table: Any, schema: Any, declared: Declarations) -> RawTable:
     """`schema` has the types that were sent, which may not be those that `table` was read with."""
     check_width(table.num_columns)
-    names = table.column_names
     columns = []
     originals = {}
-    for place, (name, original, sent_type) in enumerate(zip(names, table.columns, schema.types, strict=True)):
-        cells = cells_from_arrow(name, original)
+    stored_types = {}
+    for place, (field, original) in enumerate(zip(schema, table.columns, strict=True)):
+        cells = column_cells(field, original)
         columns.append(cells)
-        if not _can_be_cast_back(cells, original, sent_type):
+        if not _can_be_cast_back(cells, original, field.type):
             originals[place] = original
-    return RawTable(names, columns, schema=schema, originals=originals)
+        if not isinstance(cells, np.ndarray) and is_opaque(field):
+            stored_types[place] = StoredType("opaque")
+            originals[place] = original
+        elif field.name in declared and (stored := settled(field.name, declared[field.name], cells)):
+            stored_types[place] = stored
+    return RawTable(schema.names, columns, stored_types=stored_types, schema=schema, originals=originals)
+
+
+def _unsent_index(schema: Any, rows: int) -> dict[str, range]:
+    """A data frame's RangeIndex, if it says more than the rows' numbers do."""
+    ranges = range_index(schema, rows)
+    return {name: values for name, values in ranges.items() if not only_counts_rows(name, values)}
+
+
+def _with_index(table: Any, schema: Any, declared: Declarations) -> RawTable:
+    """As `raw_table`, with a last column for an index that only the metadata holds."""
+    ranges = _unsent_index(schema, len(table))
+    for name, values in ranges.items():
+        table = table.append_column(name, range_column(values))
+        schema = schema.append(table.field(-1))
+    return raw_table(table, schema, {**declared, **declared_indexes(ranges)})
 
 
 def from_arrow(table: Any, first_row: int = 0, empty_rows: Indices | None = None) -> RawTable:
     """An Arrow table as a raw one. `first_row` and `empty_rows` are RawTable's, for a batch of a source."""
-    return replace(_with_schema(table, table.schema), first_row=first_row, empty_rows=empty_rows)
+    raw = _with_index(table, table.schema, declared_in(table))
+    return replace(raw, first_row=first_row, empty_rows=empty_rows)
 
 
 @contextmanager
@@ -117,7 +104,7 @@ def _unreadable_unless(what: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except (pa.ArrowException, OSError, ValueError, TypeError) as error:
         raise UnreadableError(f"The body is not {what}: {str(error)[:_LONGEST_REASON]}") from None
 
 
@@ -187,14 +174,11 @@ def _admit_lists(table: Any, body_size: int) -> None:
         admit_unpacked(size_as_numbers, "The Arrow stream", memory_per_byte=0)
 
 
-def list_entries(metadata: Any) -> dict[str, list[int]]:
-    """For each column of a Parquet file that is inside a list, by its path: the entries in each row group."""
-    groups = range(metadata.num_row_groups)
-    return {
-        column.path: [metadata.row_group(group).column(place).num_values for group in groups]
-        for place, column in enumerate(metadata.schema)
-        if column.max_repetition_level
-    }
+def _is_matrix(table: Any) -> bool:
+    """Whether a table is several columns of floats, with no null and no index."""
+    if index_columns(table.schema) or _unsent_index(table.schema, len(table)) or table.num_columns < 2:
+        return False
+    return all(column.type == _FLOAT and not column.null_count for column in table.columns)
 
 
 def read_arrow(data: Any) -> RawTable:
@@ -207,18 +191,26 @@ def read_arrow(data: Any) -> RawTable:
             admit_unpacked(size_as_numbers, "The Arrow stream")
         table.validate(full=True)
         _admit_lists(table, len(data))
-        is_plain = all(column.type == _FLOAT and not column.null_count for column in table.columns)
-        if is_plain and table.num_columns > 1 and isinstance(getattr(data, "obj", None), mmap.mmap):
+        if _is_matrix(table) and isinstance(getattr(data, "obj", None), mmap.mmap):
             raw = from_matrix(_moved_into_rows(table, data.obj), table.column_names)
             return replace(raw, schema=table.schema)
         return from_arrow(table)
 
 
+def _read_all(parquet: Any) -> Any:
+    use_threads = context.current().threads() > 1
+    if parquet.num_row_groups < 2 or not has_nested_dictionaries(parquet.schema_arrow):
+        return parquet.read(use_threads=use_threads)
+    groups = range(parquet.num_row_groups)
+    return pa.concat_tables(parquet.read_row_group(group, use_threads=use_threads) for group in groups)
+
+
 def read_parquet(data: Any) -> RawTable:
     """The table in a Parquet file."""
     with _unreadable_unless("a Parquet file"):
-        buffer = pa.py_buffer(data)
-        metadata = pq.read_metadata(pa.BufferReader(buffer))
+        file = pa.BufferReader(pa.py_buffer(data))
+        footer = open_parquet(file)
+        metadata = footer.metadata
         check_width(metadata.num_columns)
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         cells = sum(group.num_rows for group in groups) * metadata.num_columns
@@ -227,7 +219,7 @@ def read_parquet(data: Any) -> RawTable:
         admit_unpacked(size, "The Parquet file")
         # As dictionaries, so that one long text in every row is measured before it is copied.
         texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
-        file = pq.ParquetFile(pa.BufferReader(buffer), metadata=metadata, read_dictionary=texts)
-        table = file.read(use_threads=context.current().threads() > 1)
+        table = _read_all(open_parquet(file, metadata=metadata, read_dictionary=texts))
         table.validate(full=True)
-        return _with_schema(table, metadata.schema.to_arrow_schema())
+        schema = sent_schema(footer)
+        return _with_index(table, schema, declared_in_parquet(file, footer, schema))

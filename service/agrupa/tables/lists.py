@@ -29,6 +29,13 @@ def is_number_type(kind: Any) -> bool:
     return any(test(kind) for test in tests)
 
 
+def as_floats(numbers: Any) -> Any:
+    """Arrow numbers as the nearest float64. Arrow rounds a decimal rightly only by way of its digits."""
+    if pa.types.is_decimal(numbers.type):
+        numbers = numbers.cast(pa.large_string())
+    return numbers.cast(pa.float64(), safe=False)
+
+
 def is_mixed(cells: Any) -> bool:
     """Whether a column is of JSON texts, which `decoded` turns back into its cells."""
     return not isinstance(cells, np.ndarray) and isinstance(cells.type, pa.JsonType)
@@ -56,6 +63,8 @@ def _encodable(value: Any) -> Any:
 
 
 def _with_all_digits(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.hex()
     return orjson.Fragment(str(value)) if isinstance(value, Decimal) else _encodable(value)
 
 
@@ -89,11 +98,11 @@ def lists_of(values: Sequence[Any]) -> Any:
 
 
 def as_json_text(cells: Any) -> Any:
-    """A column of lists as one of strings, such as [1.5,null]."""
+    """A column of lists, structs or maps as one of strings, such as [1.5,null]. Bytes are in hexadecimal."""
     if is_mixed(cells):
         return cells.storage
     # As arrays, floats keep their own precision and never become Python objects.
-    are_floats = pa.types.is_floating(cells.type.value_type)
+    are_floats = is_list_type(cells.type) and pa.types.is_floating(cells.type.value_type)
     if are_floats and not isinstance(cells.type, pa.ListViewType | pa.LargeListViewType):
         lists = cells.to_numpy(zero_copy_only=False)
     else:

@@ -19,6 +19,9 @@ def named(stored: Mapping[str, StoredType], *kinds: str) -> list[str]:
 
 def with_stored_type(name: str, spec: ColumnSpec | None, stored: StoredType | None) -> ColumnSpec | None:
     """The caller's declaration of a column, completed by the file's."""
+    if stored and stored.kind == "index" and stored.levels is not None:
+        # Categories that seemed to name the rows, and that the options have given another use.
+        stored = StoredType("ordinal" if stored.levels else "nominal", stored.levels)
     if stored is None or stored.kind not in ("nominal", "ordinal"):
         return spec
     spec = spec or ColumnSpec(name=name)

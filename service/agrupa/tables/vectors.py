@@ -16,7 +16,7 @@ from agrupa.parallel import parallel_map, spans
 from agrupa.schemas.table import ColumnSpec
 from agrupa.tables.cells import Parsed
 from agrupa.tables.column_types import carried, left_out_as_empty
-from agrupa.tables.lists import decoded, holds_lists, is_list_type, is_mixed, is_number_type
+from agrupa.tables.lists import as_floats, decoded, holds_lists, is_list_type, is_mixed, is_number_type
 from agrupa.tables.raw import Cells, check_width, is_empty
 from agrupa.tables.rows import Rows
 from agrupa.tables.table import LARGEST_VALUE, Column
@@ -150,7 +150,7 @@ def _as_matrix(lists: Any, present: Indices, length: int) -> Matrix:
         start, stop = span
         entries = lists[start:stop].flatten()
         if not pa.types.is_floating(entries.type):
-            entries = entries.cast(pa.float64(), safe=False)
+            entries = as_floats(entries)
         values = entries.to_numpy(zero_copy_only=False).reshape(-1, length)
         if len(values) == stop - start:
             matrix[start:stop] = values

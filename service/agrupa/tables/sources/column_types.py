@@ -8,12 +8,15 @@ import pyarrow.compute as pc
 
 from agrupa.errors import TooLargeError
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
-from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables.arrow_input import cells_from_arrow
 from agrupa.tables.categories import folded
 from agrupa.tables.cells import parse_columns
 from agrupa.tables.column_types import declared, inferred
-from agrupa.tables.sources.partitions import Partition, Source
+from agrupa.tables.missing_codes import without_codes
+from agrupa.tables.raw import RawTable, StoredType
+from agrupa.tables.sources.partitions import Partition, Source, flat_column
 from agrupa.tables.sources.runners import Runner
+from agrupa.tables.stored_types import by_name, with_stored_type
 from agrupa.tables.table import Column
 
 # Enough to tell ids from categories, and quick to read.
@@ -40,12 +43,12 @@ def _union(first: _Distinct, second: _Distinct) -> _Distinct:
     }
 
 
-def _distinct(schema: Any, partition: Partition) -> _Distinct:
-    tables = (table.cast(schema, safe=False) for table in partition.tables(schema.names))
-    return reduce(_union, ({name: pc.unique(table[name]) for name in schema.names} for table in tables))
+def _distinct(names: list[str], partition: Partition) -> _Distinct:
+    tables = partition.tables(names)
+    return reduce(_union, ({name: pc.unique(flat_column(table, name)) for name in names} for table in tables))
 
 
-def _with_levels(column: Column, values: Any, options: ReadingOptions) -> Column:
+def _with_levels(column: Column, values: Any, options: ReadingOptions, stored: StoredType | None) -> Column:
     if len(values) > MAX_LEVELS and column.role == "describe":
         return column._replace(type="text", levels=())
     if len(values) > MAX_LEVELS:
@@ -53,8 +56,10 @@ def _with_levels(column: Column, values: Any, options: ReadingOptions) -> Column
             f"Column '{column.name}' has more than {MAX_LEVELS:,} levels, the limit on a `source`.",
             column=column.name,
         )
-    (parsed,) = parse_columns(from_arrow(pa.table({column.name: values})), [column.name], options.decimal)
+    cells = without_codes(cells_from_arrow(column.name, values), column.missing_values)
+    (parsed,) = parse_columns(RawTable(None, [cells]), [column.name], options.decimal)
     spec = next((spec for spec in options.columns or () if folded(spec.name) == folded(column.name)), None)
+    spec = with_stored_type(column.name, spec, stored)
     if spec and (spec.type or spec.levels):
         whole = declared(parsed, spec)
     elif column.type == "binary":
@@ -65,13 +70,18 @@ def _with_levels(column: Column, values: Any, options: ReadingOptions) -> Column
 
 
 def with_all_levels(
-    columns: list[Column], source: Source, runner: Runner, options: ReadingOptions
+    columns: list[Column], head: RawTable, source: Source, runner: Runner, options: ReadingOptions
 ) -> list[Column]:
-    """The columns of a source's first rows, with the levels of all its rows. That takes one pass."""
-    fields = [source.schema.field(column.name) for column in columns if column.is_categorical]
-    if not fields:
+    """The columns of a source's first rows, its `head`, with the levels of all its rows. That takes one pass."""
+    names = [column.name for column in columns if column.is_categorical]
+    if not names:
         return columns
-    schema = pa.schema(fields)
-    parts = runner.map(lambda partition: _distinct(schema, partition), source.partitions, "levels")
+    parts = runner.map(lambda partition: _distinct(names, partition), source.partitions, "levels")
     distinct = reduce(_union, parts)
-    return [_with_levels(c, distinct[c.name], options) if c.is_categorical else c for c in columns]
+    stored = by_name(head, source.schema.names)
+    return [
+        _with_levels(column, distinct[column.name], options, stored.get(column.name))
+        if column.is_categorical
+        else column
+        for column in columns
+    ]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -38,33 +39,33 @@ def _check_links(path: str, root: str, given: str, option: str) -> None:
         raise _leaves_root(given, option)
 
 
-def _natural(name: str) -> list[Any]:
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", name))]
+@dataclass(frozen=True)
+class DataRoot:
+    """The folder at `path` in an fsspec file system, opened for the caller's `source`."""
 
+    system: Any
+    path: str
+    source: str
 
-def matching_files(pattern: str) -> tuple[Any, dict[str, str]]:
-    """The file system, and each file's full path by its name under the root. part-2 comes before part-10."""
-    location = context.current().settings.data_root
-    _check(pattern, "source", location, "AGRUPA_DATA_ROOT")
-    system, root = fsspec.url_to_fs(location)
-    system.invalidate_cache()
-    root = root.rstrip("/")
-    is_local = "file" in system.protocol
-    path = f"{root}/{os.path.normpath(pattern)}".removesuffix("/.")
-    try:
-        if is_local:
-            _check_links(path, root or "/", pattern, "source")
-        found = system.glob(f"{path}/**/*.parquet" if system.isdir(path) else path, detail=True)
-    except (OSError, ValueError, re.error):
-        found = {}
-    for path in found if is_local else ():
-        _check_links(path, root or "/", pattern, "source")
-    files = {path[len(root) + 1 :]: path for path, entry in found.items() if entry["type"] != "directory"}
-    if not files:
-        raise OptionError(
-            f"No file matches the `source` {quoted(pattern)}.", code="no_such_source", option="source"
-        )
-    return system, {name: files[name] for name in sorted(files, key=_natural)}
+    @classmethod
+    def open(cls, source: str) -> "DataRoot":
+        """Raises if there is no root, or if `source` is spelled so as to leave it."""
+        location = context.current().settings.data_root
+        _check(source, "source", location, "AGRUPA_DATA_ROOT")
+        system, path = fsspec.url_to_fs(location)
+        system.invalidate_cache()
+        return cls(system, path.rstrip("/"), source)
+
+    def full_path(self, name: str) -> str:
+        """Where a name under the root is. Raises if a link leads from there out of the root."""
+        path = f"{self.path}/{name}".removesuffix("/.")
+        if "file" in self.system.protocol:
+            _check_links(path, self.path or "/", self.source, "source")
+        return path
+
+    def name_of(self, path: str) -> str:
+        """The name under the root of a path that the file system listed."""
+        return path[len(self.path) + 1 :]
 
 
 def taken(name: str) -> OptionError:
