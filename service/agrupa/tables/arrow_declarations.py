@@ -28,6 +28,8 @@ Declarations = Mapping[str, StoredType]
 _UNNAMED = re.compile(r"__index_level_\d+__|__null_dask_index__")
 # A scale from 0 to 10. Ordered categories that never repeat, and are more than these, are names.
 _LONGEST_SCALE = 11
+# Enough to tell ids from categories, as the first rows of a source do.
+_TELLING_CELLS = 10_000
 # A level is a Python object, and a node in the graph of their order.
 _LEVEL_COST = Cost(500, 2_000)
 
@@ -82,7 +84,7 @@ def declared_in(table: Any) -> Declarations:
 
 
 def _never_repeats(values: Any) -> bool:
-    return bool(pc.count_distinct(values).as_py() == len(values) - values.null_count)
+    return bool(pc.count_distinct(values).as_py() == len(values))
 
 
 def _as_index(name: str, values: Any) -> StoredType:
@@ -96,7 +98,7 @@ def _as_nominal(name: str, values: Any) -> StoredType | None:
     if pa.types.is_boolean(values.type):
         return None
     texts = values.cast(pa.string())
-    if is_text(values) and find_digits(pc.unique(texts), insist=False) is None and not holds_dates(texts):
+    if is_text(values) and find_digits(texts, insist=False) is None and not holds_dates(texts):
         return None
     if _never_repeats(values) or could_be_id(Parsed(name, texts), unnamed=False):
         return StoredType("index", levels=())
@@ -109,7 +111,7 @@ def _as_ordinal(declared: StoredType, values: Any) -> StoredType | None:
     are_words = len(levels) == 2 and all(isinstance(level, str) and level.isalpha() for level in levels)
     if pa.types.is_boolean(values.type) or (are_words and set(map(truth, levels)) == {False, True}):
         return None
-    if len(values) - values.null_count > _LONGEST_SCALE and _never_repeats(values):
+    if len(values) > _LONGEST_SCALE and _never_repeats(values):
         return StoredType("index", levels)
     return declared
 
@@ -118,9 +120,9 @@ def settled(name: str, declared: StoredType, cells: Cells) -> StoredType | None:
     """A declared column's stored type, or None if its cells are to speak for themselves."""
     if holds_lists(cells):
         return None
-    values = as_arrow(cells)
+    values = as_arrow(cells).drop_null()[:_TELLING_CELLS]
     if declared.kind == "index":
         return _as_index(name, values)
-    if values.null_count == len(values):
+    if not len(values):
         return None
     return _as_ordinal(declared, values) if declared.kind == "ordinal" else _as_nominal(name, values)

@@ -15,7 +15,7 @@ from agrupa.tables.arrow_cells import as_arrow, decoded_size, is_binary_type, is
 from agrupa.tables.arrow_extensions import extension_of
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.limits import admit_unpacked
-from agrupa.tables.lists import as_json_text, holds_lists, is_mixed
+from agrupa.tables.lists import as_json_text, cell_count, holds_lists, is_mixed
 from agrupa.tables.names import column_names, declared_names
 from agrupa.tables.number_text import blank_to_null
 from agrupa.tables.raw import EXACT_INTEGERS, Cells, RawTable
@@ -26,9 +26,9 @@ _PLAIN_INTEGER = rf"^{_WHOLE_PART}$"
 _PLAIN_NUMBER = rf"^{_WHOLE_PART}(\.\d+)?([eE][-+]?\d+)?$"
 # A number of at most this many characters, with no exponent, has too few digits to lose one.
 _SAFE_LENGTH = 15
-# Opaque cells pass through Python objects, this many at a time. As text they have names, quotes and hexadecimal.
+# Opaque cells pass through Python objects, this many at a time. The CSV writer copies their text several times.
 _OPAQUE_ROWS = 1_000
-_MEMORY_PER_OPAQUE_BYTE = 16
+_MEMORY_PER_OPAQUE_BYTE = 8
 _WORK_PER_OPAQUE_BYTE = 100
 
 
@@ -68,7 +68,8 @@ def _with_sent_type(raw: RawTable, place: int) -> Any:
 
 def _opaque_texts(field: Any, column: Any) -> Any:
     """JSON, or hexadecimal for bytes."""
-    size = column.nbytes + sum(map(decoded_size, column.chunks))
+    # Each struct spells its fields' names out.
+    size = column.nbytes + sum(map(decoded_size, column.chunks)) + cell_count(column) * len(str(field.type))
     hold(Cost(_MEMORY_PER_OPAQUE_BYTE * size, _WORK_PER_OPAQUE_BYTE * size, "Ask for an Arrow response."))
     storage = extension_of(field).storage
     parts = [column[start:stop] for start, stop in spans(len(column), _OPAQUE_ROWS)]
@@ -97,11 +98,17 @@ def _for_csv(raw: RawTable, place: int) -> Any:
     return as_arrow(raw.columns[place])
 
 
+def _field_metadata(sent: Any, column: Any) -> Any:
+    """It is part of the type: it makes integers pandas' periods, or a dictionary polars' Enum."""
+    # Where pandas is loaded, PyArrow fails to read a dictionary of its intervals.
+    is_unreadable = pa.types.is_dictionary(sent.type) and extension_of(sent).name
+    return None if is_unreadable or column.type != sent.type else sent.metadata
+
+
 def _as_sent_in_arrow(raw: RawTable, names: list[str]) -> Any:
-    """A field's metadata is part of its type: it makes integers pandas' periods, or a dictionary polars' Enum."""
     columns = [_with_sent_type(raw, place) for place in range(len(names))]
     fields = [
-        pa.field(name, column.type, metadata=sent.metadata if column.type == sent.type else None)
+        pa.field(name, column.type, metadata=_field_metadata(sent, column))
         for name, column, sent in zip(names, columns, raw.schema, strict=True)
     ]
     return pa.table(columns, pa.schema(fields))

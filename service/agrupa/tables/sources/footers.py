@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from agrupa import parallel
+from agrupa.context import scope
 from agrupa.errors import TableError
 from agrupa.tables.arrow_declarations import Declarations, common_order, declared_indexes
 from agrupa.tables.lists import is_number_type
@@ -140,7 +141,12 @@ def read_footers(found: Found) -> list[Footer]:
     footers: list[Footer] = []
     for name, path, keys in zip(found.names, paths, partition_values(found), strict=True):
         parallel.progress("files", len(footers) / len(paths))
-        footers.append(_read_footer(SourceFile(found.root.system, path, name), keys))
+        with scope():
+            footer = _read_footer(SourceFile(found.root.system, path, name), keys)
+        # Files nearly always have the same levels, and one copy of those is enough.
+        if footers and footer.declared == footers[-1].declared:
+            footer = replace(footer, declared=footers[-1].declared)
+        footers.append(footer)
     indexes = {name for footer in footers for name in footer.file.ranges}
     shared = {name for name in indexes if _is_index_of_all(name, footers)}
     return [
