@@ -6,6 +6,8 @@ TSV = "text/tab-separated-values"
 ARROW = "application/vnd.apache.arrow.stream"
 PARQUET = "application/vnd.apache.parquet"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+SPSS = "application/x-spss-sav"
+STATA = "application/x-stata-dta"
 MULTIPART = "multipart/form-data"
 UNLABELLED = "application/octet-stream"
 EVENTS = "text/event-stream"
@@ -14,7 +16,7 @@ PNG = "image/png"
 HTML = "text/html"
 PROBLEM = "application/problem+json"
 
-FILE_TYPES = (CSV, TSV, ARROW, PARQUET, XLSX)
+FILE_TYPES = (CSV, TSV, ARROW, PARQUET, XLSX, SPSS, STATA)
 _SYNONYMS = {
     "": JSON,
     "application/csv": CSV,
@@ -23,7 +25,15 @@ _SYNONYMS = {
     "application/x-parquet": PARQUET,
     "application/parquet": PARQUET,
     "application/vnd.apache.arrow.file": ARROW,
-    # Windows labels CSV files so.
+    "application/spss": SPSS,
+    "application/x-spss": SPSS,
+    "application/x-spss-zsav": SPSS,
+    "application/x-spss-savefile": SPSS,
+    "application/x-sav": SPSS,
+    "application/stata": STATA,
+    "application/x-stata": STATA,
+    "application/x-dta": STATA,
+    # The type of xls, but Windows labels CSV files so too.
     "application/vnd.ms-excel": UNLABELLED,
 }
 
