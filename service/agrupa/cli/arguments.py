@@ -59,8 +59,8 @@ def _add_analysis(commands: Any, endpoint: contract.Endpoint) -> None:
         "table",
         nargs="?",
         metavar="TABLE",
-        help="A CSV, TSV, xlsx, Parquet, Arrow or JSON file, or - for standard input. Leave it out if an option "
-        "gives the table.",
+        help="A CSV, TSV, xlsx, xls, SPSS, Stata, Parquet, Arrow or JSON file, or - for standard input. Leave it "
+        "out if an option gives the table.",
     )
     # It has no long form, since an endpoint may have an option named `output`.
     parser.add_argument(

@@ -15,8 +15,9 @@ from agrupa.schemas.table import Problem
 _DESCRIPTION = """\
 Cluster analysis for numeric, binary and mixed tables. Nothing is stored.
 
-Send a table as JSON `data`, as a form with a `file`, or as a CSV, xlsx, Parquet or Arrow body with the options
-in the query string (`?k=3&quality=[]`). Ask for CSV or Arrow back, or for progress events, with `Accept`.
+Send a table as JSON `data`, as a form with a `file`, or as a CSV, Excel, SPSS, Stata, Parquet or Arrow body
+with the options in the query string (`?k=3&quality=[]`). Ask for CSV or Arrow back, or for progress events, with
+`Accept`.
 """
 _REFERENCE = "#/components/schemas/{model}"
 _FILE = {"type": "string", "format": "binary"}
@@ -59,7 +60,7 @@ def _failure(meaning: str) -> dict[str, Any]:
 
 def _request_body(endpoint: Endpoint) -> dict[str, Any]:
     form = {
-        "file": _FILE | {"description": "A CSV, TSV, xlsx, Parquet or Arrow file."},
+        "file": _FILE | {"description": "A CSV, TSV, xlsx, xls, SPSS, Stata, Parquet or Arrow file."},
         "options": {
             "type": "string",
             "description": "The options, as JSON.",

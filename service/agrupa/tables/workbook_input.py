@@ -1,28 +1,35 @@
-"""Excel workbooks."""
+"""Excel workbooks: xlsx and xls."""
 
 import io
-import re
+import struct
 import zipfile
 import zlib
 from typing import Any, NamedTuple
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
 from agrupa.context import warn
 from agrupa.errors import OptionError, TableError, UnreadableError, listed
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.grid import HEAD_ROWS, Lines, find_layout, trimmed
-from agrupa.tables.limits import admit_unpacked
+from agrupa.tables.merged_cells import Merge, fill_merges, merges_of
 from agrupa.tables.raw import Cells, RawTable, as_text, cells_of
+from agrupa.tables.xls_size import admit_xls
+from agrupa.tables.xlsx_size import admit_xlsx
 
-# A cell's address in a sheet's XML, such as r="B7".
-_CELL_COLUMN = re.compile(rb"""r=["']([A-Z]{1,3})\d""")
-_CELL_ROW = re.compile(rb"""r=["'][A-Z]*(\d{1,9})["']""")
-# A far cell is beyond column Z or row 99,999. One search for it is faster than collecting every address.
-_FAR_CELL = re.compile(rb"""r=["'](?:[A-Z]{2}|[A-Z]?\d{6})""")
-_LETTERS = 26
-_NEAR_CELLS = _LETTERS * 100_000
-_BROKEN = (zipfile.BadZipFile, zlib.error, CalamineError, EOFError, ValueError, RuntimeError, OverflowError)
+XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_BROKEN = (
+    CalamineError,
+    EOFError,
+    LookupError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+    struct.error,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 class _Sheet(NamedTuple):
@@ -32,40 +39,11 @@ class _Sheet(NamedTuple):
     first_line: int
     # The indices of the rows that are not empty.
     filled: list[int]
+    merges: list[Merge]
 
 
-def _column_number(letters: bytes) -> int:
-    """1 for A, and 27 for AA."""
-    number = 0
-    for letter in letters:
-        number = _LETTERS * number + letter - ord("A") + 1
-    return number
-
-
-def _extent(xml: bytes) -> int:
-    """At least the number of cells in the rectangle up to the farthest one."""
-    if len(xml) > _NEAR_CELLS and not _FAR_CELL.search(xml):
-        return _NEAR_CELLS
-    width = max(map(_column_number, set(_CELL_COLUMN.findall(xml))), default=1)
-    height = max(map(int, set(_CELL_ROW.findall(xml))), default=0)
-    return width * height
-
-
-def _admit(data: bytes) -> None:
-    """The reader fills that whole rectangle, however few cells there are."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        size = sum(entry.file_size for entry in archive.infolist())
-        admit_unpacked(size, "The workbook", memory_per_byte=4, work_per_byte=25)
-        for name in archive.namelist():
-            if "worksheets/" in name and name.endswith(".xml"):
-                size = 8 * _extent(archive.read(name))
-                admit_unpacked(
-                    size, "A sheet, up to its farthest cell,", memory_per_byte=12, work_per_byte=10
-                )
-
-
-def _read_sheet(workbook: Any, name: str) -> _Sheet:
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+def _read_sheet(workbook: Any, name: str, with_merges: bool) -> _Sheet:
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=with_merges)
     rows = sheet.to_python()
     filled = []
     for index, row in enumerate(rows):
@@ -78,14 +56,14 @@ def _read_sheet(workbook: Any, name: str) -> _Sheet:
             # Spaces would turn a column of numbers into text.
             rows[index] = [""] * len(row)
     rows_above = sheet.start[0] if sheet.start else 0
-    return _Sheet(rows, rows_above + 1, filled)
+    return _Sheet(rows, rows_above + 1, filled, merges_of(sheet) if with_merges else [])
 
 
-def _first_sheet_with_table(workbook: Any) -> _Sheet:
+def _first_sheet_with_table(workbook: Any, with_merges: bool) -> _Sheet:
     visible = [entry.name for entry in workbook.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
-    sheets = {name: sheet for name in visible if (sheet := _read_sheet(workbook, name)).filled}
+    sheets = {name: sheet for name in visible if (sheet := _read_sheet(workbook, name, with_merges)).filled}
     if not sheets:
-        return _Sheet([], 1, [])
+        return _Sheet([], 1, [], [])
     # A cover sheet has text in one row or one column only.
     tables = [name for name, sheet in sheets.items() if len(sheet.filled) > 1 and len(sheet.rows[0]) > 1]
     chosen = (tables or list(sheets))[0]
@@ -96,9 +74,15 @@ def _first_sheet_with_table(workbook: Any) -> _Sheet:
 
 
 def _choose_sheet(data: bytes, wanted: str | int | None) -> _Sheet:
+    if data.startswith(XLS_SIGNATURE):
+        admit_xls(data)
+        with_merges = True
+    else:
+        # To look for merged cells, calamine parses an xlsx sheet a second time.
+        with_merges = admit_xlsx(data)
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
     if wanted is None:
-        return _first_sheet_with_table(workbook)
+        return _first_sheet_with_table(workbook, with_merges)
     names = workbook.sheet_names
     by_position = {str(position): name for position, name in enumerate(names)}
     name = wanted if wanted in names else by_position.get(str(wanted))
@@ -106,28 +90,30 @@ def _choose_sheet(data: bytes, wanted: str | int | None) -> _Sheet:
         raise OptionError(
             f"There is no `sheet` '{wanted}'. The workbook has {listed(names)}.", option="sheet"
         )
-    return _read_sheet(workbook, str(name))
+    return _read_sheet(workbook, str(name), with_merges)
 
 
 def _column(values: tuple[Any, ...]) -> Cells:
     return cells_of([None if value == "" else value for value in values], "")
 
 
-def read_xlsx(data: Any, options: ReadingOptions) -> RawTable:
+def read_workbook(data: Any, options: ReadingOptions) -> RawTable:
     """The table on the sheet that `options` names, or else on the first visible one that has a table."""
-    data = bytes(data)
     try:
-        _admit(data)
-        sheet = _choose_sheet(data, options.sheet)
-    except _BROKEN:
-        raise UnreadableError(
-            "The body is not an xlsx workbook. Save it as .xlsx, with no password."
-        ) from None
+        sheet = _choose_sheet(bytes(data), options.sheet)
+    except PasswordError:
+        raise UnreadableError("The workbook has a password. Save a copy without one.") from None
+    except BaseException as error:
+        # calamine may also panic, with an exception whose class cannot be imported.
+        if not isinstance(error, _BROKEN) and type(error).__name__ != "PanicException":
+            raise
+        raise UnreadableError("The body is not an xlsx or xls workbook, or is damaged.") from None
     head = [list(map(as_text, sheet.rows[index])) for index in sheet.filled[:HEAD_ROWS]]
     names, first = find_layout(head, options.header, options.title_rows)
     if first == len(sheet.filled):
         raise TableError("The sheet has a header but no rows.", option="sheet")
     # Empty rows count from the header on. With no header, the table starts at its first filled row.
     top = sheet.filled[first - 1] + 1 if names else sheet.filled[first]
+    fill_merges(sheet.rows, top, sheet.merges)
     columns = zip(*sheet.rows[top : sheet.filled[-1] + 1], strict=True)
     return trimmed(names, list(map(_column, columns)), Lines(sheet.first_line + top))
