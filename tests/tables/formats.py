@@ -13,7 +13,7 @@ from agrupa.schemas.table import ReadingOptions
 from agrupa.tables import json_input
 from agrupa.tables.arrow_input import read_arrow, read_parquet
 from agrupa.tables.csv_input import read_csv
-from agrupa.tables.xlsx_input import read_xlsx
+from agrupa.tables.workbook_input import read_workbook
 from tests.support import ARROW, arrow_bytes
 
 FILES = ["csv", "uneven csv", "xlsx"]
@@ -71,5 +71,5 @@ def read(body, content_type=CSV, **options):
         return read_arrow(body)
     if content_type == PARQUET:
         return read_parquet(body)
-    reader = read_xlsx if content_type == XLSX else read_csv
+    reader = read_workbook if content_type == XLSX else read_csv
     return reader(body, ReadingOptions(**options))
