@@ -7,7 +7,7 @@ from agrupa.context import Context, running
 from agrupa.prepare.partitioned import Partitioned
 from agrupa.prepare.pipeline import prepare
 from agrupa.prepare.steps import Plan
-from agrupa.schemas.table import TableOptions
+from agrupa.schemas.table import ReadingOptions, TableOptions
 from agrupa.settings import Settings
 from agrupa.tables.interpret import interpret
 from agrupa.tables.sources import column_types, partitions
@@ -69,7 +69,9 @@ def test_long_vectors_shorten_the_head(tmp_path):
 def test_every_kind_of_pass_has_the_weights():
     source = partitions.open_source("*.parquet")
     head = interpret(source.head(500), TableOptions(weight_column="w"), ["emb"])
-    dataset = Partitioned(source, LocalRunner(), [column.header() for column in head.columns])
+    dataset = Partitioned(
+        source, LocalRunner(), [column.header() for column in head.columns], ReadingOptions()
+    )
     dataset = prepare(dataset, Plan("euclidean", "drop", "none", None, 2, None))
     expected = np.delete(WEIGHTS, 1_100).tolist()
     for passes in (dataset, dataset.for_many_passes()):

@@ -173,3 +173,35 @@ def test_one_long_value_in_every_row_is_measured_before_it_is_copied(service):
         body = arrow_bytes(pa.table({"x": np.arange(20_000.0), "long": column}))
         with pytest.raises(TooLargeError):
             service.raw("kmeans?k=1&features=x&quality=[]&include=table", body, ARROW, "text/csv")
+
+
+def test_fields_come_back_with_their_metadata(service):
+    frame = pl.DataFrame({"x": X, "size": pl.Series(list("abab"), dtype=pl.Enum(list("bac")))})
+    back = Route(service, arrow_bytes(pa.table(frame)), ARROW).table(
+        "kmeans", k=1, features=["x"], include="table"
+    )
+    assert pl.from_arrow(back).schema["size"] == frame.schema["size"]
+
+
+def test_times_are_the_same_in_any_unit():
+    times = [datetime.time(6), datetime.time(18)]
+    coarse, fine = (pa.table({"at": pa.array(times, kind)}) for kind in (pa.time32("s"), pa.time64("ns")))
+    assert agrupa.run("kmeans", fine, k=1, features=["at"]).centroids == [[0.5]]
+    fit = agrupa.run("kmeans", coarse, k=2, columns=[{"name": "at", "type": "nominal"}], encode="onehot")
+    assert agrupa.run("assign", fine, model=fit.model).labels == [0, 1]
+
+
+def test_assign_carries_what_is_opaque():
+    model = agrupa.run("kmeans", {"x": X}, k=2).model
+    assert agrupa.run("assign", pa.table({"x": X, "b": [b"a"] * 4}), model=model).columns[1].type == "text"
+
+
+def test_decimals_take_the_comma_and_unsigned_ids_may_have_gaps(service):
+    table = pa.table({"id": pa.array([2**64 - 1, None], pa.uint64()), "price": [Decimal("1.234")] * 2})
+    body = arrow_bytes(table)
+    assert b"1,234" in service.raw("kmeans?k=1&include=table&csv_style=semicolon", body, ARROW, "text/csv")
+    assert Route(service, body, ARROW).ids() == [2**64 - 1, None]
+
+
+def test_a_dict_of_series_has_seconds_too():
+    assert agrupa.run("kmeans", {"wait": pd.Series(pd.to_timedelta([1, 2], "min"))}, k=1).centroids == [[90]]

@@ -47,6 +47,8 @@ SAME = {
     "Qualtrics": "name,a,b,c\nName,Why?,How?,c\n" + ",".join(['"{""ImportId"":""QID""}"'] * 4) + "\n" + BODY,
     "Qualtrics, two rows": "name,a,b,c\nYour name,How tasty was it?,How cheap was it?,Age\n" + BODY,
     "SurveyMonkey": "name,a,b,c\n,Response,Response,Open-Ended Response\n" + BODY,
+    "notes of two cells": f"{CLEAN}\nSpecial value\n:,not available\n,,,\nSource,Eurostat\n",
+    "padded notes": f"{CLEAN},,,\n,see,below,\n",
     "code fence": f"```csv\n{CLEAN}```\n",
     "count of rows": f"{CLEAN}(4 rows)\n",
     "wide digits": CLEAN.replace("30", "３０"),

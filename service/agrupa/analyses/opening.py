@@ -66,7 +66,7 @@ def read_dataset(request: Request[TableOptions], label_column: str | None = None
         typed = interpret.interpret(head, options, options.features, None, label_column)
         headers = [column.header() for column in typed.columns]
         columns = column_types.with_all_levels(headers, head, source, runner, options)
-        return Partitioned(source, runner, columns, options.decimal)
+        return Partitioned(source, runner, columns, options)
     raw = read_raw(request)
     table = interpret.interpret(raw, options, options.features, request.cells("ids"), label_column)
     if (cells := request.cells("weights")) is not None:
@@ -90,9 +90,7 @@ def read_dataset_like(request: Request[ReadingOptions], features: list[Column], 
         file_names = dict(
             zip(names, interpret.matching_names(source.schema.names, names, "model"), strict=True)
         )
-        return Partitioned(
-            source, runner, [column.header() for column in head.columns], options.decimal, file_names
-        )
+        return Partitioned(source, runner, [column.header() for column in head.columns], options, file_names)
     raw = read_raw(request)
     table = interpret.interpret_like(raw, options, features, order, "model", request.cells("ids"))
     dataset = _in_memory(request, raw, table)

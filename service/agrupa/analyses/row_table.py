@@ -66,16 +66,12 @@ def _free_name(name: str, taken: list[str]) -> str:
 def _beside_table(batch: Batch, results: dict[str, Any], options: ReadingOptions, for_csv: bool) -> Any:
     assert batch.sent is not None
     table = as_sent(batch.sent, options, for_csv)
-    names = table.column_names
-    arrays = [column.combine_chunks() for column in table.columns]
     has_id_column = any(column.role == "id" for column in batch.table.columns) or batch.metric.is_precomputed
     if batch.rows.ids is not None and not has_id_column and not options.source:
-        names.insert(0, _free_name("id", names))
-        arrays.insert(0, arrow_array(batch.rows.ids))
+        table = table.add_column(0, _free_name("id", table.column_names), arrow_array(batch.rows.ids))
     for name, values in results.items():
-        names.append(_free_name(name, names))
-        arrays.append(arrow_array(values))
-    return pa.RecordBatch.from_arrays(arrays, names)
+        table = table.append_column(_free_name(name, table.column_names), arrow_array(values))
+    return pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
 
 
 def row_table(request: Request[ReadingOptions], dataset: Dataset, results: RowResults, k: int = 0) -> Batches:

@@ -15,7 +15,7 @@ from agrupa.tables.spss_stata_input import ENCRYPTED_SPSS, read_spss, read_stata
 from agrupa.tables.workbook_input import XLS_SIGNATURE, read_workbook
 
 # For each byte of a body: the memory that reading it takes, and the nanoseconds.
-_READING_COST = {media.JSON: (7, 4), media.ARROW: (1.1, 0.5), media.CSV: (12, 8), media.TSV: (12, 8)}
+_READING_COST = {media.JSON: (1.1, 1), media.ARROW: (1.1, 0.5), media.CSV: (12, 8), media.TSV: (12, 8)}
 # The other files claim more once they know what they unpack to.
 _COST_OF_PACKED_FILES = (2, 4)
 _JSON_FILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[-\d\[{"])')
@@ -44,6 +44,7 @@ def identified(data: Any) -> tuple[Any, str]:
     if start is None:
         signed = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, data, re.DOTALL))
         return data, next(signed, media.CSV)
+    context.hold(Cost(2 * len(data)))
     text = bytes(data[start.start(1) :])
     is_request = text.startswith(b"{") and _REQUEST_KEY.search(text)
     return text if is_request else b'{"data":%s}' % text, media.JSON

@@ -113,6 +113,8 @@ def _column(name: str, value: Any) -> Any:
     array = _series(value)
     if isinstance(array, list):
         return array
+    if pa.types.is_duration(array.type) or pa.types.is_decimal(array.type):
+        return cells_from_arrow(name, array).tolist()
     return cells_from_arrow(name, array) if is_list_type(array.type) else array.to_pylist()
 
 

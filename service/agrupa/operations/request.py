@@ -68,7 +68,7 @@ def _read(job: Job, body: Any, model: type[Options], given: dict[str, Any]) -> t
     elif kind == media.UNLABELLED:
         body, kind = identified(body)
     if kind == media.JSON:
-        gathered.add(body, "The body")
+        gathered.add(body, json_input.BODY)
     options = checked(model, gathered.small)
     if options.timeout:
         context.current().limit_time(options.timeout)

@@ -45,7 +45,8 @@ class Partitioned(Dataset):
     source: Source
     runner: Runner
     columns: list[Column]
-    decimal: Any = None
+    # Only its ways to read a cell apply to the batches.
+    options: ReadingOptions
     file_names: dict[str, str] = field(default_factory=dict)
     preprocessor: Preprocessor = field(default_factory=Preprocessor)
     # What stands for the partitions, once their points are kept in memory.
@@ -67,7 +68,7 @@ class Partitioned(Dataset):
         columns = [column for column in self.columns if column.role in roles and column.has_values]
         names = [self.file_names.get(name, name) for name in sent_names(columns)]
         id_column = next((column.name for column in self.columns if with_ids and column.role == "id"), None)
-        options = ReadingOptions(decimal=self.decimal)
+        options = ReadingOptions(decimal=self.options.decimal, stray_cells=self.options.stray_cells)
         return BatchReader(self.source.schema, columns, names, options, self.preprocessor, id_column)
 
     def _reduce(self, reader: BatchReader, task: Task[Part | None], merge: Merge[Part], stage: str) -> Part:

@@ -105,14 +105,14 @@ def _for_spreadsheet(values: Any, decimal_comma: bool = False, keeps_numbers: bo
         if is_number_type(values.type.value_type):
             return values
         values = as_json_text(values)
-    if not pa.types.is_primitive(values.type):
+    if not pa.types.is_primitive(values.type) and not pa.types.is_decimal(values.type):
         values = values.cast(pa.string())
     if pa.types.is_string(values.type):
         guarded = pc.replace_substring_regex(values, _FORMULA, r"'\1")
         if keeps_numbers:
             return pc.if_else(pc.match_substring_regex(values, _SIGNED_NUMBER), values, guarded)
         return guarded
-    if decimal_comma and pa.types.is_floating(values.type):
+    if decimal_comma and is_number_type(values.type) and not pa.types.is_integer(values.type):
         return pc.replace_substring(values.cast(pa.string()), ".", ",")
     return values
 

@@ -10,10 +10,7 @@ from agrupa.schemas.base import Answer, Array, Options
 Cell = float | str | bool | None
 Level = Annotated[int, Field(gt=-(2**63), lt=2**63)] | float | str | bool
 Label = int | float | str | bool | None
-CellOrVector = Cell | list[float]
-TableData = (
-    list[list[CellOrVector]] | list[dict[str, CellOrVector]] | dict[str, list[CellOrVector]] | list[Cell]
-)
+AnyCell = Cell | list[float] | dict[str, Any]
 ColumnType = Literal["numeric", "binary", "asymmetric", "nominal", "ordinal", "vector"]
 Transform = Literal["none", "log", "rank", "auto"]
 Scale = Literal["none", "zscore", "range", "robust"]
@@ -32,6 +29,32 @@ BULK_FIELDS = (
     "labels",
     "reference_labels",
     "linkage_matrix",
+)
+
+
+class SplitFrame(Options):
+    """What pandas writes with `to_json(orient="split")`."""
+
+    columns: list[Label]
+    index: list[Label | list[Label]] | None = None
+    data: list[list[AnyCell]]
+
+
+class TableFrame(Options):
+    """What pandas writes with `to_json(orient="table")`."""
+
+    table_schema: dict[str, Any] = Field(alias="schema")
+    data: list[dict[str, AnyCell]]
+
+
+TableData = (
+    list[list[AnyCell]]
+    | list[dict[str, AnyCell]]
+    | dict[str, list[AnyCell]]
+    | list[Cell]
+    | dict[str, dict[str, AnyCell]]
+    | SplitFrame
+    | TableFrame
 )
 
 
@@ -56,7 +79,7 @@ def _named(value: Any) -> Any:
 
 class ReadingOptions(Options):
     data: TableData | None = None
-    """The table: a list of rows, a list of records, an object of columns, or one flat column."""
+    """The table: a list of rows, a list of records, an object of columns, one flat column, or pandas' JSON."""
     source: str | None = Field(default=None, min_length=1, max_length=1_000)
     """In place of `data`: Parquet files under the service's data root, such as sales/*.parquet."""
     columns: list[Annotated[ColumnSpec, BeforeValidator(_named, ColumnSpec | str)]] | None = None
@@ -76,9 +99,10 @@ class ReadingOptions(Options):
     decimal: Literal[".", ","] | None = None
     """The decimal mark of numbers that are written as text."""
     encoding: str | None = None
-    """CSV: the text encoding, if it is not UTF-8, Windows-1252 or marked by a byte-order mark."""
+    """CSV: the text encoding, if it is not UTF-8, Windows-1252 or marked by a byte-order mark. SPSS and Stata:
+    in place of the file's own."""
     sheet: str | RowNumber | None = None
-    """xlsx: the sheet's name, or its position from 0."""
+    """Workbooks: the sheet's name, or its position from 0."""
     missing_values: list[Level] | None = Field(default=None, max_length=100)
     """Codes that mean a missing cell, such as [-99]. Left out, /analyze looks for the usual ones."""
     stray_cells: Literal["error", "missing", "number"] = "error"

@@ -100,7 +100,7 @@ def _as_nominal(name: str, values: Any) -> StoredType | None:
     texts = values.cast(pa.string())
     if is_text(values) and find_digits(texts, insist=False) is None and not holds_dates(texts):
         return None
-    if _never_repeats(values) or could_be_id(Parsed(name, texts), unnamed=False):
+    if _never_repeats(values) or could_be_id(Parsed(name, texts)):
         return StoredType("index", levels=())
     return StoredType("nominal")
 

@@ -18,7 +18,8 @@ def arrow_array(values: Any) -> Any:
         # A skipped row may have a word, such as "Total", among ids that are numbers.
         if str in kinds and not kinds <= {str, type(None)}:
             cells = [None if cell is None else as_text(cell) for cell in cells]
-        return pa.array(cells)
+        is_unsigned = int in kinds and any(type(cell) is int and cell >= 2**63 for cell in cells)
+        return pa.array(cells, pa.uint64() if is_unsigned else None)
     is_null = np.isnan(values) if values.dtype.kind == "f" else np.ma.getmask(values)
     validity = pa.py_buffer(np.packbits(~is_null, bitorder="little")) if is_null.any() else None
     data = pa.py_buffer(np.ascontiguousarray(np.ma.getdata(values)))

@@ -1,5 +1,6 @@
 """Categories: a column's distinct values, and the levels that they stand for."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -174,6 +175,11 @@ def _stripped(value: Level) -> str:
     return as_text(value).strip()
 
 
+def _without_zero_fraction(value: Level) -> str:
+    """A time is spelled with as many decimals as its unit has."""
+    return re.sub(r"(?<=:\d\d)(?:\.0+|(\.\d*[1-9])0+)(?!\d)", r"\1", as_text(value))
+
+
 def number_in(value: Level) -> float | None:
     """The number that a value spells, if any."""
     try:
@@ -186,7 +192,7 @@ class _LevelFinder:
     """Finds a value among declared levels: by its exact text first, then by ever looser likeness."""
 
     def __init__(self, levels: Sequence[Level], two_valued: bool) -> None:
-        keys: list[_Key] = [as_text, _stripped, folded, number_in]
+        keys: list[_Key] = [as_text, _stripped, folded, number_in, _without_zero_fraction]
         self._levels = levels
         if two_valued and _are_yes_and_no(levels):
             keys.append(self._truth)

@@ -10,7 +10,6 @@ from agrupa.schemas.table import ColumnSpec
 from agrupa.tables import categories
 from agrupa.tables.cells import Parsed
 from agrupa.tables.dates import days_since_1970, holds_dates
-from agrupa.tables.ids import could_be_id
 from agrupa.tables.lists import holds_lists
 from agrupa.tables.raw import EXACT_INTEGERS
 from agrupa.tables.rows import Origin, Rows
@@ -111,11 +110,9 @@ def by_content(parsed: Parsed, wanted: bool | None, origin: Origin) -> Column:
     return _nominal_or_binary(parsed)
 
 
-def inferred(parsed: Parsed, unnamed: bool, wanted: bool | None) -> Column:
-    """As `by_content`, for a column outside any table. One that could be an id gets that role."""
-    if not wanted and could_be_id(parsed, is_leading_unnamed=unnamed):
-        return carried(parsed, "text", "id")
-    return by_content(parsed, wanted, _on_its_own(parsed))
+def inferred(parsed: Parsed) -> Column:
+    """As `by_content`, for a feature outside any table."""
+    return by_content(parsed, True, _on_its_own(parsed))
 
 
 def _declared_numbers(parsed: Parsed, origin: Origin) -> Vector:

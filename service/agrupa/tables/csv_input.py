@@ -128,6 +128,8 @@ def _read_irregular(body: _Body) -> tuple[list[Any], Lines]:
     context.hold(Cost(_IRREGULAR_COST * len(text), _IRREGULAR_COST * len(text), advice))
     rows: list[Row] = []
     blanks: list[int] = []
+    ragged = None
+    is_below_gap = False
 
     def lines() -> Lines:
         return Lines(first_line, np.array(blanks, np.int64))
@@ -140,15 +142,21 @@ def _read_irregular(body: _Body) -> tuple[list[Any], Lines]:
         for _, cells in csv_text.split_lines(text, delimiter, strict='" ' not in text):
             if not cells:
                 blanks.append(len(rows))
+                is_below_gap = True
             elif not any(map(str.strip, cells)):
                 rows.append(())
-            elif len(cells) != width and _is_ragged(cells, width):
-                raise TableError(
-                    f"The table has {width} columns, but {next_row()} has {len(cells)} cells. Quote any cell "
-                    f"that holds {delimiter!r}, or set `delimiter`.",
-                    row=len(rows),
-                )
+                is_below_gap = True
             else:
+                if ragged is None and len(cells) != width and _is_ragged(cells, width):
+                    ragged = TableError(
+                        f"The table has {width} columns, but {next_row()} has {len(cells)} cells. Quote any "
+                        f"cell that holds {delimiter!r}, or set `delimiter`.",
+                        row=len(rows),
+                    )
+                # Below a gap, short rows of words are notes, unless more of the table follows.
+                is_below_gap = is_below_gap and len(cells) < width and not any(map(looks_numeric, cells))
+                if ragged and not is_below_gap:
+                    raise ragged
                 rows.append(cells[:width])
     except csv.Error as error:
         raise UnreadableError(

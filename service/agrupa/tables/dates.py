@@ -71,7 +71,10 @@ def days_since_1970(name: str, cells: Cells) -> Vector:
     """A column of dates as days, with NaN for a missing cell. Text that reads two ways is refused."""
     if not pa.types.is_string(cells.type):
         return _days(cells)
-    texts = _missing_to_null(cells)
+    # A time of day is a fraction of a day.
+    texts = pc.replace_substring_regex(
+        _missing_to_null(cells), r"^(\d\d:[\d:]+(\.\d{1,6})?)\d*$", r"1970-01-01 \1"
+    )
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
             return _days(texts.cast(kind))

@@ -70,7 +70,7 @@ def _could_be_index(numbers: Vector) -> bool:
     return mostly_counts or not (steps < 0).any() or _are_mostly_distinct(numbers)
 
 
-def could_be_id(parsed: Parsed, is_leading_unnamed: bool) -> bool:
+def could_be_id(parsed: Parsed, is_leading_unnamed: bool = False) -> bool:
     """Whether a column seems to name the rows. R and pandas put row names first, under an empty header."""
     surely, maybe = _name_suggests_id(parsed.name)
     if parsed.numbers is None or parsed.has_leading_zeros:
@@ -87,10 +87,10 @@ def could_be_id(parsed: Parsed, is_leading_unnamed: bool) -> bool:
 def holds_notes(parsed: Parsed, unnamed: bool) -> bool:
     """Whether a column has only a remark here and there: text that differs or, with no header, a side calculation."""
     if parsed.numbers is None:
-        return parsed.is_mostly_empty and could_be_id(parsed, False)
+        return parsed.is_mostly_empty and could_be_id(parsed)
     if unnamed and not parsed.is_empty and parsed.is_mostly_empty:
         return _are_mostly_distinct(parsed.numbers)
-    return could_be_id(parsed, False) and parsed.is_mostly_empty
+    return could_be_id(parsed) and parsed.is_mostly_empty
 
 
 def _as_texts(cells: Cells) -> list[str | None]:
@@ -104,9 +104,9 @@ def row_names(parsed: Parsed) -> Any:
     """An id column as an integer array or a list. Text stays as it was typed, unless it is plain integers."""
     cells = parsed.cells
     if isinstance(cells, np.ndarray):
-        if (np.abs(cells) < EXACT_INTEGERS).all() and parsed.is_whole:
-            return cells.astype(np.int64)
-        return _as_texts(cells)
+        if (np.abs(cells) >= EXACT_INTEGERS).any() or not parsed.is_whole:
+            return _as_texts(cells)
+        cells = pa.array(cells, mask=np.isnan(cells)).cast(pa.int64())
     if not pa.types.is_integer(cells.type):
         texts = blank_to_null(cells.cast(pa.string()))
         is_whole = not texts.null_count and parsed.is_whole

@@ -257,7 +257,9 @@ def interpret_like(
         else:
             columns += read.parts_like(reading.columns[name], group, option)
     for name, parsed in reading.columns.items():
-        if name not in by_name:
+        if name in stored and stored[name].kind == "opaque":
+            columns.append(carried(parsed, "text"))
+        elif name not in by_name:
             columns.append(
                 reading.naming.get(name) or by_content(parsed, False, origin)._replace(role="describe")
             )

@@ -159,6 +159,8 @@ def _read(file: _File, options: ReadingOptions) -> RawTable:
 
     declarations = Declarations(options)
     names = list(values_by_name)
+    if None in names:
+        raise file.damaged("a variable has no name")
     columns = []
     stored_types = {}
     unlabelled = []

@@ -136,7 +136,7 @@ def _unlabelled_type(variable: Variable) -> StoredType | None:
     # Two numbers are as far apart as two categories.
     is_few = 2 < count < _FEWEST_SCALE_VALUES and count <= _MOST_VALUES_PER_CELL * len(present)
     parsed = Parsed(variable.name, codes, codes)
-    if not is_few or not parsed.is_whole or could_be_id(parsed, False):
+    if not is_few or not parsed.is_whole or could_be_id(parsed):
         return None
     return StoredType("ordinal" if variable.measure == "ordinal" else "nominal")
 

@@ -63,7 +63,7 @@ def _with_levels(column: Column, values: Any, options: ReadingOptions, stored: S
     if spec and (spec.type or spec.levels):
         whole = declared(parsed, spec)
     elif column.type == "binary":
-        whole = inferred(parsed, False, True)
+        whole = inferred(parsed)
     else:
         whole = declared(parsed, ColumnSpec(name=column.name))
     return column._replace(type=whole.type, levels=whole.levels)

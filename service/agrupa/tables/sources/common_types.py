@@ -44,7 +44,7 @@ def _kind(field: Any) -> str:
 
 def _has_id_name(name: str) -> bool:
     one_number = np.zeros(1)
-    return could_be_id(Parsed(name, one_number, one_number), unnamed=False)
+    return could_be_id(Parsed(name, one_number, one_number))
 
 
 def _common_type(types: list[Any], has_long_numbers: Callable[[], bool]) -> Any:
