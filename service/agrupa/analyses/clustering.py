@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from agrupa.analyses.given_distances import read_distances
-from agrupa.analyses.opening import measured, read_dataset
+from agrupa.analyses.given_distances import read_distances, read_measurements
+from agrupa.analyses.opening import measured
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result, Subject
 from agrupa.analyses.row_table import (
@@ -279,7 +279,7 @@ def cluster_with(kind: type[Method[Any]], request: Request[ClusteringOptions]) -
     if request.has("distances"):
         dataset = read_distances(request)
     else:
-        dataset = read_dataset(request)
+        dataset = read_measurements(request)
         metric = choose_metric(dataset.features, options, kind.needs_euclidean(options))
         check_metric(kind, options, metric, options.p)
         if options.k == "auto":

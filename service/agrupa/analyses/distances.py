@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from agrupa.analyses.explain import explanation
-from agrupa.analyses.given_distances import read_distances
-from agrupa.analyses.opening import measured, read_dataset, read_raw
+from agrupa.analyses.given_distances import read_distances, read_measurements
+from agrupa.analyses.opening import measured, read_raw
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Batches, LazyMatrix, Result, Subject, one_batch
 from agrupa.analyses.table_answer import coded_rows, table_answer
@@ -197,7 +197,7 @@ def distances(request: Request[DistancesRequest]) -> Result:
     """Between the table's rows, or from them to the rows in `against`."""
     options = request.options
     dataset = (
-        read_distances(request) if request.has("distances") else measured(read_dataset(request), options)
+        read_distances(request) if request.has("distances") else measured(read_measurements(request), options)
     )
     batch = dataset.in_memory(options.seed)
     pairs = _pairs(request, batch)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from agrupa.analyses.given_distances import read_distances
+from agrupa.analyses.given_distances import read_distances, read_measurements
 from agrupa.analyses.given_tree import checked_tree
-from agrupa.analyses.opening import measured, read_dataset, with_given_labels
+from agrupa.analyses.opening import measured, with_given_labels
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Batches, Result, Subject, one_batch
 from agrupa.analyses.row_table import clusters_and_widths, row_table
@@ -82,7 +82,9 @@ def validate(request: Request[ValidateRequest]) -> Result:
     if request.has("distances") and options.label_column is not None:
         raise OptionError("With `distances`, give `labels`.", option="label_column")
     dataset = (
-        read_distances(request) if request.has("distances") else read_dataset(request, options.label_column)
+        read_distances(request)
+        if request.has("distances")
+        else read_measurements(request, options.label_column)
     )
     dataset, given = with_given_labels(request, dataset)
     dataset = measured(dataset, options)

@@ -5,16 +5,14 @@ from agrupa.kernels.jit import Matrix, Vector, kernel
 
 # The side of a square block. One and its mirror image take 16 KiB, and fit in the first-level cache.
 _BLOCK = 32
-# Mirrored entries may differ by this share: more than rounding explains, and less than anyone would mean.
-_SYMMETRY_TOLERANCE = 1e-9
 
 
 @kernel
-def condense(square: Matrix, slack: float, out: Vector) -> int:
-    """Copy the upper triangle of `square` (n, n) into `out` (n (n − 1) / 2,), row by row as SciPy does.
+def condense(square: Matrix, tolerance: float, slack: float, out: Vector) -> int:
+    """Write the mean of each entry of `square` (n, n) and its mirror to `out` (n (n − 1) / 2,), in SciPy's order.
 
-    Returns the flat place of an entry that its mirror contradicts, or -1. `slack` is an absolute tolerance,
-    added to the relative one.
+    Returns the flat place of an entry that its mirror contradicts, or -1. The two may differ by `slack`, plus
+    the share `tolerance` of the larger.
     """
     count = len(square)
     for top in range(0, count, _BLOCK):
@@ -22,8 +20,9 @@ def condense(square: Matrix, slack: float, out: Vector) -> int:
             for row in range(top, min(top + _BLOCK, count)):
                 for column in range(max(left, row + 1), min(left + _BLOCK, count)):
                     value = square[row, column]
-                    out[condensed_start(count, row) + column] = value
+                    mirror = square[column, row]
+                    out[condensed_start(count, row) + column] = (value + mirror) / 2
                     # Negated, so that NaN fails too.
-                    if not abs(value - square[column, row]) <= _SYMMETRY_TOLERANCE * value + slack:
+                    if not abs(value - mirror) <= tolerance * max(value, mirror) + slack:
                         return row * count + column
     return -1
