@@ -49,3 +49,29 @@ def test_manova_of_a_perfect_separator_is_undefined(service):
     )
     assert answer["manova"] is None
     assert any("manova" in warning["message"] for warning in answer["warnings"])
+
+
+@pytest.mark.parametrize("transform", ["none", "log"])
+def test_differences_are_in_the_units_of_the_means_beside_them(service, rng, transform):
+    labels = np.repeat([0, 1], 6)
+    values = rng.lognormal(labels + 3)
+    tested = np.log(values) if transform == "log" else values
+    options = {"scale": "zscore", "transform": transform, "include": ["pairwise"]}
+    (variable,) = service("anova", data=values, labels=labels, **options)["variables"]
+    assert variable["means"] == pytest.approx(values.reshape(2, 6).mean(axis=1))
+    assert ("transformed_means" in variable) == (transform == "log")
+    first, second = variable.get("transformed_means", variable["means"])
+    # For two groups, Tukey's interval is Student's.
+    low, high = stats.ttest_ind(tested[6:], tested[:6]).confidence_interval()
+    (pair,) = variable["pairwise"]
+    assert (pair["difference"], pair["low"], pair["high"]) == pytest.approx((second - first, low, high))
+    assert variable["ss_between"] + variable["ss_within"] == pytest.approx(11)
+
+
+@pytest.mark.parametrize("scale", ["none", "zscore"])
+def test_a_far_group_costs_the_others_no_digits(service, scale):
+    groups = [[1, 2, 4], [11, 13, 14], [1e20, 5, 7]]
+    options = {"labels": np.repeat([0, 1, 2], 3), "scale": scale, "include": ["pairwise"]}
+    (variable,) = service("anova", data=np.ravel(groups), **options)["variables"]
+    assert variable["pairwise"][0]["difference"] == pytest.approx(31 / 3)
+    assert variable["welch"]["f"] == pytest.approx(stats.f_oneway(*groups, equal_var=False).statistic)

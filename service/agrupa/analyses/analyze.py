@@ -4,14 +4,13 @@ from agrupa.analyses.automatic import has_a_free_hand, segment_freely
 from agrupa.analyses.choices import AnalyzeRequest, Choice, Choices, MethodName
 from agrupa.analyses.clustering import Fitted, check_request, check_weights, has_distances
 from agrupa.analyses.directed import choose_method, own_options, segment_as_directed
-from agrupa.analyses.given_distances import read_distances
-from agrupa.analyses.opening import read_dataset
+from agrupa.analyses.given_distances import read_distances, read_measurements
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result
 from agrupa.analyses.segments import Segments
 from agrupa.analyses.summary import summary, tempered
 from agrupa.context import collect_warnings, hold, pass_on, warn
-from agrupa.evaluate.anova import anova_tables
+from agrupa.evaluate.anova import Numbers, anova_tables
 from agrupa.evaluate.groups import Groups, all_numbers, telling_columns
 from agrupa.evaluate.widths import EXACT_ROWS, estimated_silhouette
 from agrupa.kernels.jit import Matrix
@@ -58,12 +57,14 @@ def _anova(groups: Groups | None) -> AnovaTables | None:
     # Only the cells that were sent are tested.
     groups = Groups(InMemory(Batch.of(batch.observed)), lambda _: labels, groups.names, groups.sizes)
     columns = telling_columns(groups.dataset.columns)
+    if not columns:
+        return None
 
     def numbers(batch: Batch) -> Matrix:
         return all_numbers(batch.table)
 
     is_narrow = len(columns) <= _MOST_MANOVA_COLUMNS
-    return anova_tables(groups, columns, numbers, numbers, _ALPHA, with_manova=is_narrow) if columns else None
+    return anova_tables(groups, columns, Numbers(numbers, numbers), _ALPHA, with_manova=is_narrow)
 
 
 def _with_noticed_columns(asked: AnalyzeRequest, dataset: Dataset) -> Dataset:
@@ -87,7 +88,7 @@ def _segments(request: Request[AnalyzeRequest], choices: Choices) -> Segments:
         dataset = read_distances(request)
     else:
         with collect_warnings() as warnings:
-            dataset = read_dataset(request)
+            dataset = read_measurements(request)
         dataset = _with_noticed_columns(asked, dataset)
         # A column that counts the rows needs no warning once it has been set aside.
         pass_on(

@@ -9,16 +9,14 @@ from agrupa.analyses.opening import read_dataset, with_given_labels
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result, Subject, one_batch
 from agrupa.analyses.table_answer import table_answer
-from agrupa.context import hold
 from agrupa.errors import OptionError, TableError
-from agrupa.evaluate.anova import anova_tables
+from agrupa.evaluate.anova import Numbers, anova_tables
 from agrupa.evaluate.groups import Groups
 from agrupa.kernels.jit import Matrix
-from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
-from agrupa.prepare.coding import Coding
 from agrupa.prepare.pipeline import prepare
-from agrupa.prepare.steps import Plan
+from agrupa.prepare.scaling import Scaling
+from agrupa.prepare.steps import Plan, Preprocessor
 from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.anova import AnovaRequest, AnovaResponse, AnovaTables
 
@@ -40,12 +38,15 @@ def _original(batch: Batch) -> Matrix:
     return batch.table.numbers
 
 
-def _scaled(batch: Batch) -> Matrix:
-    is_numeric = batch.preprocessor.step(Coding).is_numeric
-    if is_numeric.all():
-        return batch.coded
-    hold(costs.copies(2, *batch.table.numbers.shape))
-    return np.ascontiguousarray(batch.coded[:, is_numeric])
+def _transformed(batch: Batch) -> Matrix:
+    return batch.preprocessor.step(Transforming).apply(batch.with_table(batch.table)).coded
+
+
+def _numbers(preprocessor: Preprocessor) -> Numbers:
+    spreads = preprocessor.step(Scaling).spread
+    if transforming := preprocessor.find(Transforming):
+        return Numbers(_original, _transformed, transforming.by_name(), spreads)
+    return Numbers(_original, _original, spreads=spreads)
 
 
 def _cell(value: Any) -> Any:
@@ -82,11 +83,8 @@ def anova(request: Request[AnovaRequest]) -> Result:
         raise TableError("The labels name only one group, and there must be two to compare.", option="labels")
     if dataset.count <= groups.k:
         raise TableError("Every row is a group of its own, so nothing varies within groups.", option="labels")
-    is_changed = options.scale != "none" or dataset.preprocessor.find(Transforming)
-    scaled = _scaled if is_changed else _original
-    tables = anova_tables(
-        groups, dataset.features, _original, scaled, options.alpha, options.includes("pairwise")
-    )
+    numbers = _numbers(dataset.preprocessor)
+    tables = anova_tables(groups, dataset.features, numbers, options.alpha, options.includes("pairwise"))
     answer = AnovaResponse.joined(table_answer(dataset, options), tables)
     table = one_batch(lambda: _by_tested_column(tables))
     return Result(answer, table, ("ids",), lambda: _subject(groups, plan))

@@ -1,7 +1,8 @@
 """Which columns set the groups apart: a test for each column, and MANOVA for all."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,18 @@ from agrupa.tables.table import Column
 # SciPy takes about 10 ms for each p-value of the studentised range.
 MAX_COMPARISONS = 5_000
 _COMPARISON_WORK = 1e7
+
+
+class Numbers(NamedTuple):
+    """The numeric columns in `original` units, and as they are `tested`: with those named in `transformed` changed.
+
+    Scaling alters no test, so it is left to the end: sums of squares are divided by the squared `spreads`.
+    """
+
+    original: Values
+    tested: Values
+    transformed: Collection[str] = ()
+    spreads: Vector | float = 1.0
 
 
 def _warn_of_nulls(names: list[str], table: Anova, welch_f: Vector) -> None:
@@ -77,20 +90,17 @@ def _comparisons(groups: Groups, moments: Moments, table: Anova, alpha: float) -
 
 
 def _variables(
-    groups: Groups,
-    names: list[str],
-    moments: Moments,
-    original: Values,
-    means: Matrix,
-    alpha: float,
-    pairwise: bool,
+    groups: Groups, names: list[str], numbers: Numbers, moments: Moments, alpha: float, pairwise: bool
 ) -> list[Variable]:
+    tested_means = moments.mean
+    means = groups.moments_of(numbers.original).mean if numbers.transformed else tested_means
+    units = np.broadcast_to(np.square(numbers.spreads), len(names))
     table = one_way(moments, groups.to_effective)
     effective = moments.times(groups.to_effective)
     welch_f, welch_df, welch_p = welch(effective)
     _warn_of_nulls(names, table, welch_f)
     ranks = ranks_by_f(table.f)
-    rank_tests = _rank_tests(groups, original, len(names))
+    rank_tests = _rank_tests(groups, numbers.original, len(names))
     variables = [
         Variable(
             name=name,
@@ -98,10 +108,10 @@ def _variables(
             p_value=table.p_value[i],
             df_between=int(table.df_between[i]),
             df_within=table.df_within[i] if groups.dataset.weighing else int(table.df_within[i]),
-            ss_between=table.ss_between[i],
-            ss_within=table.ss_within[i],
-            ms_between=table.ms_between[i],
-            ms_within=table.ms_within[i],
+            ss_between=table.ss_between[i] / units[i],
+            ss_within=table.ss_within[i] / units[i],
+            ms_between=table.ms_between[i] / units[i],
+            ms_within=table.ms_within[i] / units[i],
             eta_squared=table.eta_squared[i],
             significant=bool(table.p_value[i] < alpha),
             rank=int(ranks[i]),
@@ -111,26 +121,29 @@ def _variables(
         )
         for i, name in enumerate(names)
     ]
+    for i, name in enumerate(names):
+        if name in numbers.transformed:
+            variables[i] = variables[i].updated(transformed_means=tested_means[:, i])
     if not pairwise:
         return variables
     comparisons = _comparisons(groups, effective, one_way(effective), alpha)
     return [variable.updated(pairwise=own) for variable, own in zip(variables, comparisons, strict=True)]
 
 
-def _manova_of_complete(groups: Groups, scaled: Values, moments: Moments) -> Manova | None:
+def _manova_of_complete(groups: Groups, tested: Values, moments: Moments) -> Manova | None:
     counts = moments.size
     if groups.dataset.weighing:
-        counts = groups.reduce(lambda batch, _: group_moments(scaled(batch)).size, add, "means")
+        counts = groups.reduce(lambda batch, _: group_moments(tested(batch)).size, add, "means")
     is_complete = counts.sum(axis=0) == groups.dataset.count
     if is_complete.all():
-        return manova(groups, scaled, moments)
+        return manova(groups, tested, moments)
     warn("columns_set_aside", "MANOVA leaves out the columns that have missing cells.")
     if not is_complete.any():
         return None
 
     def complete(batch: Batch) -> Matrix:
         hold(costs.copies(2, len(batch), len(is_complete)))
-        return np.ascontiguousarray(scaled(batch)[:, is_complete])
+        return np.ascontiguousarray(tested(batch)[:, is_complete])
 
     return manova(groups, complete, groups.moments_of(complete))
 
@@ -182,26 +195,21 @@ def _categorical(groups: Groups, names: list[str], alpha: float) -> list[Categor
 def anova_tables(
     groups: Groups,
     columns: list[Column],
-    original: Values,
-    scaled: Values,
+    numbers: Numbers,
     alpha: float,
     pairwise: bool = False,
     with_manova: bool = True,
 ) -> AnovaTables:
-    """Tests of the `columns`, each of which skips its gaps.
-
-    `original` and `scaled` give the numeric ones. Sums of squares are of the second, and means of the first.
-    """
+    """Tests of the `columns`, each of which skips its gaps. `numbers` gives the numeric ones."""
     hold(groups.cost_of_statistics())
     names = [column.name for column in columns if column.type == "numeric"]
     variables = []
     tests = None
     if names:
-        moments = groups.moments_of(scaled)
-        means = moments.mean if scaled is original else groups.moments_of(original).mean
-        variables = _variables(groups, names, moments, original, means, alpha, pairwise)
+        moments = groups.moments_of(numbers.tested)
+        variables = _variables(groups, names, numbers, moments, alpha, pairwise)
         if with_manova:
-            tests = _manova_of_complete(groups, scaled, moments)
+            tests = _manova_of_complete(groups, numbers.tested, moments)
         else:
             warn_undefined("manova", "there are too many columns; /anova can test some of them")
     first = next((variable for variable in variables if variable.rank == 1), None)

@@ -29,8 +29,8 @@ class KruskalWallis(Answer):
 
 class Comparison(Answer):
     groups: list[Label]
-    difference: float
-    """The second group's mean less the first's."""
+    difference: float | None
+    """The second group's mean less the first's: of `means` or, under a transform, of `transformed_means`."""
     low: float | None
     high: float | None
     p_value: float | None
@@ -46,6 +46,7 @@ class Variable(Answer):
     df_within: int | float
     """With row weights, it goes by the `effective_size`."""
     ss_between: float
+    """Sums of squares and mean squares are of the values after `transform` and `scale`."""
     ss_within: float
     ms_between: float | None
     ms_within: float | None
@@ -54,6 +55,8 @@ class Variable(Answer):
     rank: int
     means: Array[float | None]
     """By group, in original units."""
+    transformed_means: Array[float | None] | None = None
+    """If the column has a transform: the means of its transformed values, unscaled. The tests compare these."""
     welch: Welch
     kruskal_wallis: KruskalWallis | None
     pairwise: list[Comparison] | None = None

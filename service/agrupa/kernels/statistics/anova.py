@@ -58,6 +58,19 @@ def ranks_by_f(f: Vector) -> Indices:
     return np.argsort(order) + 1
 
 
+def _mean_differences(moments: Moments, first: Indices, second: Indices) -> Matrix:
+    """The means of the `second` groups less those of the `first`, which are given for each column: (any, p).
+
+    They are not taken about the overall mean, which one far group would drag away from all the others.
+    """
+
+    def differences(part: Matrix) -> Matrix:
+        return np.take_along_axis(part, second, axis=0) - np.take_along_axis(part, first, axis=0)
+
+    offsets = np.where(moments.size > 0, moments.offset, np.nan)
+    return differences(moments.anchor) + differences(offsets)
+
+
 @np.errstate(all="ignore")
 def welch(moments: Moments) -> tuple[Vector, Vector, Vector]:
     """F, its second degrees of freedom and the p-value, each (p,), for groups of unequal variance.
@@ -65,8 +78,8 @@ def welch(moments: Moments) -> tuple[Vector, Vector, Vector]:
     Follows Welch (1951), as R's oneway.test does. NaN where a group has no variance.
     """
     k = len(moments.size)
-    means = moments.centred_means
     weights = moments.size / np.where(moments.size > 1, moments.squares / (moments.size - 1), 0)
+    means = _mean_differences(moments, weights.argmax(axis=0)[None], np.arange(k)[:, None])
     shares = weights / weights.sum(axis=0)
     weighted_mean = (shares * means).sum(axis=0)
     between = (weights * (means - weighted_mean) ** 2).sum(axis=0)
@@ -157,9 +170,8 @@ def tukey(moments: Moments, anova: Anova, alpha: float) -> Comparisons:
 
     k = len(moments.size)
     df = anova.df_within[0]
-    means = moments.centred_means
     first, second = np.triu_indices(k, 1)
-    difference = means[second] - means[first]
+    difference = _mean_differences(moments, first[:, None], second[:, None])
     standard_error = np.sqrt(anova.ms_within / 2 * (1 / moments.size[first] + 1 / moments.size[second]))
     ranges = np.abs(difference) / standard_error
     # Declaring no work keeps SciPy's slow integrals on this thread, with progress and cancellation by pair.
