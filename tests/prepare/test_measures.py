@@ -102,3 +102,45 @@ def test_gower_agrees_with_its_definition(service, rng):
 def test_a_pair_with_nothing_to_compare_is_named(service):
     error = service.refusal("hierarchical", data=[[1, 2], [3, None], [None, 5]], metric="gower")
     assert "row 1 and row 2" in error.detail
+
+
+def test_hamming_is_the_share_of_the_tables_columns_that_differ(service, rng):
+    codes = rng.integers([4, 3, 2, 5, 3], size=(40, 5))
+    weights = [1, 2, 0.5, 3, 0]
+    table = {
+        "colour": np.array(["red", "green", "blue", "grey"])[codes[:, 0]],
+        "size": np.array(["small", "medium", "large"])[codes[:, 1]],
+        "member": codes[:, 2] == 1,
+        "price": codes[:, 3] / 7,
+        "floor": codes[:, 4],
+    }
+    columns = [{"name": name, "weight": weight} for name, weight in zip(table, weights, strict=True)]
+    columns[1] |= {"type": "ordinal", "levels": ["small", "medium", "large"]}
+    assert (condensed(service, data=table, metric="hamming") == pdist(codes, "hamming")).all()
+    assert (condensed(service, data=codes, metric="hamming", scale="zscore") == pdist(codes, "hamming")).all()
+    expected = pdist(codes, "hamming", w=weights)
+    assert_allclose(condensed(service, data=table, metric="hamming", columns=columns), expected)
+    fit = service("kmedoids", data=table, metric="hamming", columns=columns, k=3)
+    assigned = service("assign", model=fit["model"], data=table)
+    assert_allclose(assigned["distance"], squareform(expected)[fit["medoids"]].min(axis=0))
+
+
+def test_hamming_against_values_that_the_table_lacks(service):
+    first = {"a": ["p", "q", "p"], "b": [0, 1, 1]}
+    answer = service(
+        "distances", data=first, against=[{"a": "z", "b": 2}, {"a": "p", "b": 2}], metric="hamming"
+    )
+    assert answer["matrix"] == [[1, 0.5], [1, 1], [1, 0.5]]
+
+
+def test_hamming_with_encode_compares_the_indicators(service):
+    table = {"a": ["p", "p", "q", "p"], "c": ["k", "l", "m", "k"]}
+    assert condensed(service, data=table, metric="hamming", encode="onehot")[:2].tolist() == [0.4, 0.8]
+
+
+def test_gower_equals_daisy_on_a_logical_column_of_the_same_type(service):
+    # From cluster 2.1.8: daisy(table), and daisy(table, type = list(symm = 2)).
+    table = {"x": [0, 5, 10], "l": [False, False, True]}
+    asymmetric = [{"name": "l", "type": "asymmetric"}]
+    assert condensed(service, data=table, columns=asymmetric).tolist() == [0.5, 1, 0.75]
+    assert condensed(service, data=table).tolist() == [0.25, 1, 0.75]

@@ -28,7 +28,7 @@ class Batch:
     # Transformed and scaled numbers and coded categories, or their principal components.
     # Until the coding step, only the numeric features.
     coded: Matrix
-    # The coded rows as the metric takes them.
+    # The rows as the metric takes them.
     points: Matrix
     metric: Metric = EUCLIDEAN
     preprocessor: Preprocessor = Preprocessor()  # noqa: RUF009

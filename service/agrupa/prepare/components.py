@@ -15,7 +15,7 @@ from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.coding import Coding
 from agrupa.prepare.dataset import Dataset
-from agrupa.prepare.scatter import coded_moments, scatter_root
+from agrupa.prepare.scatter import coded_centre, coded_moments, scatter_root
 from agrupa.prepare.steps import Plan, Saved, Step, too_large
 from agrupa.prepare.stored import LARGEST_PREPARED, require, stored_array
 from agrupa.schemas.model import Model
@@ -124,12 +124,15 @@ class Components(Step):
     """Coded rows, less their `mean` and times the `factors` of their column weights, become scores on `axes`.
 
     `axes` is (coded columns, components), and `shares` has each component's share of the variance.
+    Where a far value has dragged a column's mean away from the rest, `mean` holds another centre, and `shift`
+    what the scores then lack of their usual values.
     """
 
     mean: Vector
     factors: Vector
     axes: Matrix
     shares: Vector
+    shift: Vector | None = None
 
     @classmethod
     def fit(cls, dataset: Dataset, plan: Plan) -> Self | None:
@@ -153,7 +156,11 @@ class Components(Step):
         with scope():
             squares, axes = _principal_axes(dataset, moments.mean, factors, plan.components)
         hold(costs.returned(axes.size, "some `components`"))
-        return cls(moments.mean, factors, _signed(axes), squares[: axes.shape[1]] / (squares.sum() or 1))
+        axes = _signed(axes)
+        mean = moments.mean
+        centre = coded_centre(dataset, mean, moments) if plan.measure.ignores_shifts else mean
+        shift = None if centre is mean else ((centre - mean) * factors) @ axes
+        return cls(centre, factors, axes, squares[: axes.shape[1]] / (squares.sum() or 1), shift)
 
     @property
     def share_kept(self) -> float:

@@ -12,6 +12,7 @@ from agrupa.errors import TableError
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.statistics.moments import Moments, combine, group_moments
 from agrupa.prepare.batch import Batch
+from agrupa.prepare.centres import merge_probes, probe_of
 from agrupa.prepare.metric import Metric
 from agrupa.prepare.steps import Preprocessor, Step
 from agrupa.prepare.weights import Weighing
@@ -56,13 +57,16 @@ class Summary:
     moments: Moments
     level_counts: dict[str, Indices]
     omissions: Omissions
+    # The numeric features of a few rows.
+    probe: Matrix
 
     @classmethod
     def of(cls, table: Table) -> "Summary":
         """That of one batch's table."""
         counted = [c for c in table.columns if c.role in ("feature", "label") and c.is_categorical]
         counts = {column.name: level_counts(column) for column in counted}
-        return cls({table.rows.first: len(table)}, table.summary, counts, table.rows.omissions())
+        probe = probe_of(table.numbers, table.rows)
+        return cls({table.rows.first: len(table)}, table.summary, counts, table.rows.omissions(), probe)
 
     def merge(self, later: "Summary") -> "Summary":
         """That of two runs of batches together."""
@@ -72,9 +76,9 @@ class Summary:
             shorter, longer = sorted((own, later.level_counts[name]), key=len)
             counts[name] = longer + np.pad(shorter, (0, len(longer) - len(shorter)))
         moments = merge_moments(self.moments, later.moments)
-        return Summary(
-            self.batch_sizes | later.batch_sizes, moments, counts, self.omissions.merge(later.omissions)
-        )
+        omissions = self.omissions.merge(later.omissions)
+        probe = merge_probes(self.probe, later.probe)
+        return Summary(self.batch_sizes | later.batch_sizes, moments, counts, omissions, probe)
 
     @cached_property
     def count(self) -> int:

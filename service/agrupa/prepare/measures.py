@@ -96,7 +96,7 @@ def _mahalanobis(inputs: Inputs) -> Matrix:
 class Measure:
     """`transform` gives a factor for each column, or a matrix to multiply the rows by.
 
-    Only measures that are `shift_free` may have their rows centred first, which saves digits.
+    Only measures that are `shift_free` may have their rows moved first, which saves digits.
     """
 
     kind: int
@@ -114,13 +114,23 @@ class Measure:
         return self.kind in f.BINARY_KINDS
 
     @property
+    def counts_matches(self) -> bool:
+        """Whether all that matters of two cells is whether they are equal, or are 1."""
+        return self.is_binary or self.kind == f.HAMMING
+
+    @property
+    def ignores_shifts(self) -> bool:
+        """Whether its distances stay the same if a number is added to a numeric column."""
+        return self.shift_free or self.kind == f.GOWER
+
+    @property
     def is_numeric(self) -> bool:
         """Whether it takes any numbers, and nothing else."""
-        return not self.is_binary and self.kind not in (f.GOWER, f.PRECOMPUTED, f.GREAT_CIRCLE)
+        return not self.counts_matches and self.kind not in (f.GOWER, f.PRECOMPUTED, f.GREAT_CIRCLE)
 
     @property
     def takes_transforms(self) -> bool:
-        """Whether its numbers may be transformed: they are neither zeros and ones, nor degrees."""
+        """Whether its numbers may be transformed: they are not merely matched, and are not degrees."""
         return self.is_numeric or self.kind == f.GOWER
 
     @property
@@ -131,7 +141,7 @@ class Measure:
     @property
     def has_own_similarity(self) -> bool:
         """Whether the similarity is simply 1 − distance."""
-        return self.is_binary or self.kind in (f.GOWER, f.HALF_SQUARES)
+        return self.counts_matches or self.kind in (f.GOWER, f.HALF_SQUARES)
 
 
 MEASURES = {
@@ -156,6 +166,7 @@ MEASURES = {
     "rogers_tanimoto": Measure(f.ROGERS_TANIMOTO),
     "sokal_sneath": Measure(f.SOKAL_SNEATH),
     "ochiai": Measure(f.OCHIAI),
+    "hamming": Measure(f.HAMMING),
     "gower": Measure(f.GOWER),
 }
 

@@ -8,18 +8,20 @@ import numpy as np
 
 from agrupa.context import hold, reserve
 from agrupa.errors import OptionError, TableError
-from agrupa.kernels.distances.formulas import GREAT_CIRCLE, HALF_SQUARES
+from agrupa.kernels.distances.formulas import GREAT_CIRCLE, HALF_SQUARES, HAMMING
 from agrupa.kernels.jit import Matrix, Vector
 from agrupa.kernels.linear_algebra import product
+from agrupa.kernels.stacking import stack
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
+from agrupa.prepare.centres import nearest_to_zero
 from agrupa.prepare.coding import Coding
 from agrupa.prepare.components import Components
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.measures import Inputs, find_measure
 from agrupa.prepare.metric import Metric
 from agrupa.prepare.row_forms import on_the_globe, ranks_within_rows, unit_length
-from agrupa.prepare.scatter import coded_moments, scatter_root
+from agrupa.prepare.scatter import coded_centre, coded_moments, scatter_root
 from agrupa.prepare.steps import Plan, Saved, Step, too_large
 from agrupa.prepare.stored import LARGEST_PREPARED, require, stored_array
 from agrupa.schemas.model import Model
@@ -30,7 +32,9 @@ _FEWER_COLUMNS = "Use another measure, or fewer columns."
 
 
 def _metric(name: str, p: float, features: list[Column], weights: Vector) -> Metric:
-    """`weights` are those of the coded columns, or of the components."""
+    """`weights` are those of the coded columns, or of the components. Hamming's distance takes the features' own."""
+    if name == "hamming":
+        weights = np.array([feature.weight for feature in features], float)
     if name != "gower":
         return Metric(name, find_measure(name, p), p, weights)
     asymmetric = tuple(feature.type == "asymmetric" for feature in features)
@@ -60,6 +64,14 @@ def _places(batch: Batch) -> Matrix:
         return on_the_globe(batch.coded, batch.rows, names)
 
 
+def _cells(table: Table) -> Matrix:
+    """A column for each feature, whose numbers are equal where its cells are."""
+    if len(table.numeric_features) == len(table.features):
+        return table.numbers
+    hold(costs.copies(1, len(table), len(table.features)))
+    return stack([feature.values for feature in table.features], len(table))
+
+
 def _require_zeros_and_ones(table: Table, metric: str) -> None:
     is_other = (table.numbers != 0) & (table.numbers != 1)
     if is_other.any():
@@ -67,7 +79,7 @@ def _require_zeros_and_ones(table: Table, metric: str) -> None:
         name = table.numeric_features[place].name
         raise TableError(
             f"{metric} needs 0/1 columns, but '{name}' has {table.numbers[row, place]:g} in "
-            f"{table.rows.describe(row)}. Declare it nominal or ordinal, or use gower or braycurtis.",
+            f"{table.rows.describe(row)}. Declare it nominal or ordinal, or use hamming, gower or braycurtis.",
             row=table.rows.number(row),
             column=name,
         )
@@ -102,7 +114,10 @@ class Measuring(Step):
         transform = metric.measure.transform(inputs)
         if transform.ndim == 1 and (transform == 1).all():
             return cls(metric)
-        origin = coded_moments(dataset).mean[0] if metric.measure.shift_free else None
+        origin = None
+        if metric.measure.shift_free:
+            moments = coded_moments(dataset).group(0)
+            origin = coded_centre(dataset, nearest_to_zero(moments), moments)
         return cls(metric, origin, np.ascontiguousarray(transform))
 
     @property
@@ -150,7 +165,9 @@ class Measuring(Step):
             raise OptionError(
                 "`missing` nearest needs a Euclidean model. Use mean or drop.", option="missing"
             )
-        if self.transform is None and not self.mixes_columns:
+        if metric.measure.kind == HAMMING:
+            points = _cells(batch.table)
+        elif self.transform is None and not self.mixes_columns:
             points = self.points(batch.coded, batch.rows, is_known_finite=batch.coded is batch.table.numbers)
         else:
             hold(costs.copies(1, *batch.coded.shape))

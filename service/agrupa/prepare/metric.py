@@ -16,7 +16,7 @@ from agrupa.tables.rows import Rows
 
 @dataclass(frozen=True)
 class Metric:
-    """`weights` has an entry for each coded column, and `asymmetric` one for each of Gower's columns.
+    """`weights` has an entry for each coded column (under hamming, for each feature), and `asymmetric` for Gower's.
 
     With precomputed distances a point is just its row's place in the `condensed` matrix.
     """
@@ -43,27 +43,38 @@ class Metric:
         """Whether means and sums of squares of the points fit it."""
         return self.measure.is_euclidean
 
-    def _for_kernel(self, points: Matrix) -> tuple[Matrix, Vector]:
+    def _kind_for(self, *point_sets: Matrix) -> int:
+        """On zeros and ones, Hamming's distance is simple matching, which compares 64 columns at a time."""
+        kind = self.measure.kind
+        if kind == formulas.HAMMING and all(((own == 0) | (own == 1)).all() for own in point_sets):
+            return formulas.SIMPLE_MATCHING
+        return kind
+
+    def _for_kernel(self, kind: int, points: Matrix) -> tuple[Matrix, Vector]:
         if self.condensed is not None:
             return points, self.condensed
-        if self.measure.is_binary:
+        if kind in formulas.BINARY_KINDS:
             return pack_bits(points, self.weights)
-        if self.measure.kind == formulas.GOWER:
+        if kind == formulas.HAMMING:
+            return points, np.append(self.weights, self.weights.sum())
+        if kind == formulas.GOWER:
             floors = np.where(self.asymmetric, 0.0, -np.inf)
             return points, np.concatenate([self.weights, floors])
-        if self.measure.kind == formulas.MINKOWSKI:
+        if kind == formulas.MINKOWSKI:
             return points, np.array([self.p])
         return points, self.weights
 
     def space(self, points: Matrix) -> Space:
         """The points among themselves."""
-        return make_space(self.measure.kind, *self._for_kernel(points))
+        kind = self._kind_for(points)
+        return make_space(kind, *self._for_kernel(kind, points))
 
     def space_between(self, points: Matrix, targets: Matrix) -> Space:
         """From each of the points to each of the targets."""
-        rows, constants = self._for_kernel(points)
-        unaimed = make_space(self.measure.kind, rows[:1], constants)._replace(rows=rows)
-        return toward(unaimed, self._for_kernel(targets)[0])
+        kind = self._kind_for(points, targets)
+        rows, constants = self._for_kernel(kind, points)
+        unaimed = make_space(kind, rows[:1], constants)._replace(rows=rows)
+        return toward(unaimed, self._for_kernel(kind, targets)[0])
 
     def may_be_undefined(self, *point_sets: Matrix) -> bool:
         """Whether some pair of these points might have no distance."""

@@ -30,6 +30,9 @@ STEPS: tuple[type[Step], ...] = (
 
 def choose_metric(features: list[Column], options: MeasureOptions, prefers_euclidean: bool = False) -> str:
     """The measure's name. `auto` is Euclidean for numbers, and for coded categories where that is preferred."""
+    if options.metric == "hamming" and options.encode and any(feature.is_categorical for feature in features):
+        # The indicators are to be compared, and not the table's own columns.
+        return "simple_matching"
     if options.metric != "auto":
         return options.metric
     if prefers_euclidean and options.encode:
@@ -134,6 +137,17 @@ def scaled_numbers(preprocessor: Preprocessor, numbers: Matrix, rows: Rows) -> M
     if transforming := preprocessor.find(Transforming):
         numbers = transforming.transformed(numbers, rows)
     return preprocessor.step(Scaling).scaled(numbers)
+
+
+def as_shown(preprocessor: Preprocessor, coded: Matrix) -> Matrix:
+    """Coded rows about their usual centres, where a step has moved one to keep their digits."""
+    if components := preprocessor.find(Components):
+        return coded if components.shift is None else coded + components.shift
+    if (shift := preprocessor.step(Scaling).shift) is None:
+        return coded
+    shown = coded.copy()
+    shown[:, preprocessor.step(Coding).is_numeric] += shift
+    return shown
 
 
 def points_from_original_units(preprocessor: Preprocessor, rows: Matrix) -> Matrix:

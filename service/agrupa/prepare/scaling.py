@@ -13,11 +13,13 @@ from agrupa.kernels.jit import Matrix, Vector
 from agrupa.kernels.statistics.moments import ONE_GROUP, Moments
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
+from agrupa.prepare.centres import harmless_centre
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.quantiles import quantiles
 from agrupa.prepare.steps import Plan, Saved, Step
 from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.model import Model
+from agrupa.tables.rows import Rows
 from agrupa.tables.table import Column
 
 # With more of the variance than this, one column decides the distances nearly alone.
@@ -36,10 +38,10 @@ def _moments_of_numbers(dataset: Dataset) -> Moments:
 
 
 def _leaves_unscaled(features: list[Column], plan: Plan) -> bool:
-    # Gower's distance has its own scaling, and binary measures have none.
+    # Gower's distance has its own scaling, and measures that count matches have none.
     if plan.metric == "gower":
         return False
-    if plan.scale == "none" or plan.measure.is_binary:
+    if plan.scale == "none" or plan.measure.counts_matches:
         return True
     # Centring would turn a lone vector, and one factor changes no angle.
     vector = features[0].part_of
@@ -74,6 +76,8 @@ class Scaling(Step):
     spread: Vector
     # Of the numbers that it was fitted to. A model does not keep them.
     moments: Moments | None = None
+    # What the scaled numbers lack of their usual values, if some centre had to be moved. Nor does it keep this.
+    shift: Vector | None = None
 
     @classmethod
     def _of(cls, features: list[Column], moments: Moments, centre: Vector, spread: Vector) -> Self:
@@ -104,6 +108,16 @@ class Scaling(Step):
         spread = np.where(upper > lower, upper - lower, moments.high - moments.low)
         return cls._of(features, moments, median, spread)
 
+    def _keeping_digits(self, dataset: Dataset, moments: Moments) -> Self:
+        """With another centre wherever a far value has dragged the usual one away from the rest."""
+        probe = dataset.summary.probe
+        if transforming := dataset.preprocessor.find(Transforming):
+            probe = transforming.transformed(probe, Rows(len(probe)))
+        centre = harmless_centre(self.centre, probe, moments)
+        if centre is self.centre:
+            return self
+        return replace(self, centre=centre, shift=(centre - self.centre) / self.spread)
+
     @classmethod
     def fit(cls, dataset: Dataset, plan: Plan) -> Self:
         features = dataset.features
@@ -112,9 +126,9 @@ class Scaling(Step):
             is_numeric = _are_numeric(features)
             return cls(is_numeric, np.zeros(sum(is_numeric)), np.ones(sum(is_numeric)), moments)
         scaling = cls._by_column(dataset, plan, moments)
-        if plan.scales_parts or not any(feature.part_of for feature in features):
-            return scaling
-        return replace(scaling, spread=_common_to_vectors(scaling.spread, features, moments, plan))
+        if not plan.scales_parts and any(feature.part_of for feature in features):
+            scaling = replace(scaling, spread=_common_to_vectors(scaling.spread, features, moments, plan))
+        return scaling._keeping_digits(dataset, moments) if plan.measure.ignores_shifts else scaling
 
     @property
     def _changes_nothing(self) -> bool:
@@ -155,7 +169,7 @@ def warn_of_spread(dataset: Dataset, plan: Plan) -> None:
     measure = plan.measure
     moments = dataset.preprocessor.step(Scaling).moments
     assert moments is not None, "it was fitted to this dataset"
-    if measure.is_binary or measure.is_on_sphere or moments.size.max(initial=0) < 2:
+    if measure.counts_matches or measure.is_on_sphere or moments.size.max(initial=0) < 2:
         return
     numeric = [feature for feature in dataset.features if feature.type == "numeric"]
     is_constant = (moments.high <= moments.low).tolist()

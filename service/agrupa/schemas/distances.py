@@ -11,7 +11,8 @@ class DistancesRequest(MeasureOptions):
     layout: Literal["square", "condensed"] = "square"
     """`condensed` is the upper triangle, row by row, as in SciPy."""
     output: Literal["distance", "similarity"] = "distance"
-    """Similarity is 1 − d for binary measures, Gower, correlation and cosine; else 1 − (d − min)/(max − min)."""
+    """Similarity is 1 − d for binary measures, Hamming, Gower, correlation and cosine; else
+    1 − (d − min)/(max − min)."""
     against: TableData | None = None
     """A second table, read with the first one's types, scaling and ranges, for an n × m matrix."""
     neighbors: int | None = Field(default=None, ge=1, le=10_000)

@@ -29,6 +29,7 @@ MetricName = Literal[
     "rogers_tanimoto",
     "sokal_sneath",
     "ochiai",
+    "hamming",
     "gower",
 ]
 Encoding = Literal["onehot", "dummy"]
@@ -42,7 +43,6 @@ SPELLINGS = {
     "chebychev": "chebyshev",
     "bray_curtis": "braycurtis",
     "matching": "simple_matching",
-    "hamming": "simple_matching",
     "russellrao": "russell_rao",
     "rogerstanimoto": "rogers_tanimoto",
     "sokalsneath": "sokal_sneath",
@@ -54,8 +54,9 @@ def _respell(name: Any) -> Any:
 
 
 class MeasureOptions(TableOptions):
-    distances: list[list[float]] | list[float] | Literal["square", "condensed"] | None = None
-    """Precomputed distances in place of `data`. With a file, say which of the two layouts it holds."""
+    distances: list[list[float | None]] | list[float] | Literal["square", "condensed"] | None = None
+    """Precomputed distances in place of `data`: a square matrix, either triangle of one, or a condensed list. With
+    a file, say which layout it holds; `square` takes triangles too."""
     metric: Annotated[Literal["auto", MetricName], BeforeValidator(_respell)] = "auto"
     """`auto` is euclidean where all features are numeric, else gower. SciPy's spellings work too."""
     p: Power | None = None

@@ -11,6 +11,7 @@ from agrupa.kernels.jit import Vector, inline
 from agrupa.kernels.simd import (
     Lanes,
     differing_bits,
+    if_equal,
     if_less,
     larger,
     multiply_add,
@@ -38,6 +39,7 @@ SOKAL_SNEATH = 14
 OCHIAI = 15
 HALF_SQUARES = 16
 GREAT_CIRCLE = 17
+HAMMING = 18
 BINARY_KINDS = range(SIMPLE_MATCHING, OCHIAI + 1)
 
 # Stands in for a denominator of 0.
@@ -112,6 +114,12 @@ def add_mismatches(so_far: Lanes, x: Lanes, y: Lanes, constants: Vector, column:
 
 
 @inline
+def add_unequal(so_far: Lanes, x: Lanes, y: Lanes, constants: Vector, column: int) -> Lanes:
+    """Σ w over the columns that differ, the numerator of Hamming's distance. The constants are each w, then Σ w."""
+    return so_far + if_equal(x, y, splat(0.0), splat(constants[column]))
+
+
+@inline
 def binary_distance(kind: int, mismatches: Lanes, x_ones: Lanes, y_ones: Lanes, width: Lanes) -> Lanes:
     """1 − similarity for a binary coefficient, written so that equal rows give exactly 0 (bar Russell–Rao).
 
@@ -119,7 +127,7 @@ def binary_distance(kind: int, mismatches: Lanes, x_ones: Lanes, y_ones: Lanes, 
     `y_ones` a + c and `width` a + b + c + d.
     """
     both = (x_ones + y_ones - mismatches) * splat(0.5)
-    if kind == SIMPLE_MATCHING:
+    if kind in (SIMPLE_MATCHING, HAMMING):
         return mismatches / width
     if kind == RUSSELL_RAO:
         return (width - both) / width

@@ -100,6 +100,7 @@ _gower_terms = _filler(formulas.add_gower_term)
 _divide_by_gower_weights = _filler(formulas.add_gower_weight, formulas.dividing)
 _chords_to_arcs = _filler(sphere.add_squared_sum, sphere.arc)
 _mismatches = _filler(formulas.add_mismatches)
+_unequal = _filler(formulas.add_unequal)
 
 
 @inline
@@ -206,7 +207,10 @@ def fill(space: Space, chosen: Indices, start: int, stop: int, out: Vector, stri
         _gower_terms(space, chosen, start, stop, out, stride)
         _divide_by_gower_weights(space, chosen, start, stop, out, stride)
     else:
-        _mismatches(space, chosen, start, stop, out, stride)
+        if kind == formulas.HAMMING:
+            _unequal(space, chosen, start, stop, out, stride)
+        else:
+            _mismatches(space, chosen, start, stop, out, stride)
         _finish_binary(space, chosen, start, stop, out, stride)
 
 
