@@ -24,6 +24,20 @@ def _partial(feature: Column, x: float, y: float, weight: float) -> Partial:
     return Partial(column=feature.name, similarity=1 - min(abs(x - y), 1.0), weight=weight)
 
 
+def _matches(features: list[Column], x: Vector, y: Vector, weights: Vector) -> Explanation:
+    """Which columns are equal and, if the rows hold only zeros and ones, their counts of matches."""
+    terms = zip(features, x == y, weights.tolist(), strict=True)
+    partials = [
+        Partial(column=own.name, similarity=float(same), weight=weight) for own, same, weight in terms
+    ]
+    is_binary = np.isin([x, y], (0, 1)).all() and all(
+        own.type not in ("nominal", "ordinal") for own in features
+    )
+    return Explanation(
+        contingency=_contingency(x, y, weights) if is_binary else None, partials=partials
+    ).sparse()
+
+
 def _rank_terms(names: list[str], x: Vector, y: Vector, weights: Vector) -> list[Partial]:
     """The products of the two rows' standardised ranks, whose weighted mean is their rank correlation."""
     total = float(weights.sum())
@@ -46,9 +60,9 @@ def _haversine_terms(names: list[str], x: Vector, y: Vector) -> list[Partial]:
 def explanation(batch: Batch, other: Batch, first: int, second: int) -> Explanation:
     """For row `first` of one batch and row `second` of the other: their counts of matches, or each column's term."""
     metric = batch.metric
-    if not metric.measure.is_binary and metric.name not in ("gower", "spearman", "haversine"):
+    if not metric.measure.counts_matches and metric.name not in ("gower", "spearman", "haversine"):
         raise OptionError(
-            "`explain` is for gower, spearman, haversine and the binary measures.", option="explain"
+            "`explain` is for gower, spearman, haversine, hamming and the binary measures.", option="explain"
         )
     (row,) = batch.rows.positions([first], "explain")
     (other_row,) = other.rows.positions([second], "explain")
@@ -57,6 +71,8 @@ def explanation(batch: Batch, other: Batch, first: int, second: int) -> Explanat
         return Explanation(partials=_haversine_terms(names, batch.coded[row], other.coded[other_row]))
     x = batch.points[row]
     y = other.points[other_row]
+    if metric.name == "hamming":
+        return _matches(batch.table.features, x, y, metric.weights)
     if metric.measure.is_binary:
         return Explanation(contingency=_contingency(x, y, metric.weights))
     if metric.name == "spearman":

@@ -9,6 +9,7 @@ from agrupa.kernels.jit import Matrix
 from agrupa.prepare import costs
 from agrupa.prepare.components import Components
 from agrupa.prepare.dataset import Dataset
+from agrupa.prepare.pipeline import as_shown
 from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.table import ColumnReading, ReadingOptions, TableAnswer
 from agrupa.tables.table import Column
@@ -39,7 +40,7 @@ def coded_rows(dataset: Dataset, extra: str) -> Matrix:
     if dataset.whole is None or dataset.metric.is_precomputed:
         raise OptionError(f"`{extra}` needs `data`, not `distances`.", option="include")
     hold(costs.returned(dataset.whole.coded.size, f"`{extra}`"))
-    return dataset.whole.coded
+    return as_shown(dataset.preprocessor, dataset.whole.coded)
 
 
 def table_answer(dataset: Dataset, options: ReadingOptions, count: int | None = None) -> TableAnswer:

@@ -70,6 +70,9 @@ def _read(job: Job, body: Any, model: type[Options], given: dict[str, Any]) -> t
     if kind == media.JSON:
         gathered.add(body, json_input.BODY)
     options = checked(model, gathered.small)
+    if isinstance(layout := gathered.bulk.get("distances"), str):
+        # The file readers lay a matrix out by rules of its own.
+        options = options.model_copy(update={"distances": layout})
     if options.timeout:
         context.current().limit_time(options.timeout)
     if kind != media.JSON:

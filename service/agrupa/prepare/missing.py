@@ -234,8 +234,8 @@ class Fill(Step):
         if dataset.weighing:
             means = dataset.moments_of(lambda batch: batch.table.numbers).mean[0]
             counts_by_name = _weighted_level_counts(dataset)
-        if plan.measure.is_binary:
-            # Numbers must stay 0 or 1.
+        if plan.measure.counts_matches:
+            # Numbers must stay 0 or 1, or whole codes.
             means = means.round()
         next_mean = iter(means.tolist())
         fills = {}

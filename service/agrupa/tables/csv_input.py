@@ -21,6 +21,7 @@ from agrupa.tables.csv_delimiter import choose_delimiter
 from agrupa.tables.grid import Lines, trimmed
 from agrupa.tables.header_rows import Row, filled
 from agrupa.tables.layout import find_layout
+from agrupa.tables.matrix_grid import read_matrix_text
 from agrupa.tables.number_text import looks_numeric
 from agrupa.tables.raw import RawTable, check_width, is_text
 from agrupa.tables.rows import Rows
@@ -208,6 +209,8 @@ def _text_and_delimiter(data: Any, options: ReadingOptions) -> tuple[str, str]:
 def read_csv(data: Any, options: ReadingOptions, keep_text: bool = False) -> RawTable:
     """The table in a CSV file. Large columns of plain decimals come as numbers, unless `keep_text` is set."""
     text, delimiter = _text_and_delimiter(data, options)
+    if getattr(options, "distances", None) == "square":
+        return read_matrix_text(text, delimiter, options)
     head = csv_text.read_head(text, delimiter)
     head_rows = [row.cells for row in head]
     check_width(max(map(len, head_rows), default=0))

@@ -13,6 +13,7 @@ from agrupa.errors import OptionError, TableError, UnreadableError, listed
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.grid import Lines, trimmed
 from agrupa.tables.layout import HEAD_ROWS, find_layout
+from agrupa.tables.matrix_grid import read_matrix
 from agrupa.tables.merged_cells import Merge, fill_merges, merges_of
 from agrupa.tables.raw import Cells, RawTable, as_text, cells_of
 from agrupa.tables.xls_size import admit_xls
@@ -109,6 +110,8 @@ def read_workbook(data: Any, options: ReadingOptions) -> RawTable:
         if not isinstance(error, _BROKEN) and type(error).__name__ != "PanicException":
             raise
         raise UnreadableError("The body is not an xlsx or xls workbook, or is damaged.") from None
+    if getattr(options, "distances", None) == "square":
+        return read_matrix((list(map(as_text, row)) for row in sheet.rows), options, sheet.first_line)
     head = [list(map(as_text, sheet.rows[index])) for index in sheet.filled[:HEAD_ROWS]]
     names, first = find_layout(head, options)
     if first == len(sheet.filled):

@@ -49,7 +49,10 @@ def davies_bouldin(moments: Moments, radii: Vector) -> float | None:
     spreads = radii[used] / moments.size[used, 0]
     if len(spreads) < 2:
         return None
-    centres = make_space(EUCLIDEAN, moments.centred_means[used])
+    # One far cluster drags the overall mean away, so each column is measured from its anchor nearest to 0.
+    anchors = moments.anchor[used]
+    origin = np.take_along_axis(anchors, np.abs(anchors).argmin(axis=0)[None], axis=0)
+    centres = make_space(EUCLIDEAN, (anchors - origin) + moments.offset[used])
     worst_ratios = []
     for first, block in blocks(centres, condensed=False):
         separations = block.reshape(-1, len(spreads))
