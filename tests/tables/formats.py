@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from agrupa.schemas.media import CSV, JSON, PARQUET, XLSX
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables import json_input
-from agrupa.tables.arrow_input import read_arrow, read_parquet
-from agrupa.tables.csv_input import read_csv
-from agrupa.tables.workbook_input import read_workbook
+from agrupa.tables.arrow.arrow_input import read_arrow, read_parquet
+from agrupa.tables.json import json_input
+from agrupa.tables.text.csv_input import read_csv
+from agrupa.tables.workbooks.workbook_input import read_workbook
 from tests.support import ARROW, arrow_bytes
 
 FILES = ["csv", "uneven csv", "xlsx"]

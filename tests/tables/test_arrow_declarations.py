@@ -14,7 +14,7 @@ import pytest
 
 import agrupa
 from agrupa.errors import AgrupaError
-from agrupa.tables.arrow_declarations import common_order
+from agrupa.tables.arrow.arrow_declarations import common_order
 from agrupa.tables.sources import column_types
 from tests.support import ARROW, arrow_bytes
 from tests.tables.routes import Route, routes

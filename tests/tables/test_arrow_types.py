@@ -17,8 +17,8 @@ import pytest
 import agrupa
 from agrupa.errors import AgrupaError, TooLargeError
 from agrupa.schemas.media import PARQUET
-from agrupa.tables.arrow_cells import column_cells
-from agrupa.tables.arrow_input import cells_from_arrow
+from agrupa.tables.arrow.arrow_cells import column_cells
+from agrupa.tables.arrow.arrow_input import cells_from_arrow
 from tests.support import ARROW, arrow_bytes
 from tests.tables.formats import parquet_bytes, read
 from tests.tables.routes import Route, routes

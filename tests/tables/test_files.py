@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from agrupa.schemas.media import PARQUET, XLSX
-from agrupa.tables import csv_input
+from agrupa.tables.text import csv_input
 from tests.tables.formats import parquet_bytes
 
 CLEAN = """\

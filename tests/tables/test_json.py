@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import agrupa
-from agrupa.tables import json_input, json_text
+from agrupa.tables.json import json_input, json_text
 from tests.support import ARROW, arrow_bytes
 
 MATRIX = [[0, 5], [5, 0]]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from agrupa.errors import OptionError, UnreadableError
-from agrupa.tables import json_input, json_text
+from agrupa.tables.json import json_input, json_text
 from agrupa.tables.raw import RawTable
 
 ODD_CELLS = [None, math.nan, -math.inf, True, False, 2**53 + 1, -(2**70), 1e300, [], [1, "]"], {"a": [{}]}]

@@ -12,12 +12,12 @@ from agrupa.context import collect_warnings
 from agrupa.errors import AgrupaError
 from agrupa.schemas.media import JSON, XLSX
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables import csv_input, csv_text
 from agrupa.tables import raw as raw_module
-from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables.arrow.arrow_input import from_arrow
 from agrupa.tables.interpret import interpret, interpret_like
 from agrupa.tables.raw import find_empty_rows, from_matrix
 from agrupa.tables.table import NO_VALUES, Column
+from agrupa.tables.text import csv_input, csv_text
 from tests.tables.formats import COUNTED_BY_SENDER, FILES, FORMATS, read, written, xlsx_bytes
 
 NAN = float("nan")

@@ -12,8 +12,8 @@ import pytest
 
 from agrupa.schemas.media import JSON, PARQUET
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.csv_input import read_csv
 from agrupa.tables.sent import as_sent
+from agrupa.tables.text.csv_input import read_csv
 from tests.support import ARROW, arrow_bytes
 from tests.tables.formats import FORMATS, parquet_bytes, read, written
 

@@ -13,7 +13,7 @@ from agrupa.cli import main
 from agrupa.errors import AgrupaError
 from agrupa.schemas.media import CSV, SPSS, STATA, UNLABELLED
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.spss_stata_input import read_spss, read_stata
+from agrupa.tables.spss_stata.spss_stata_input import read_spss, read_stata
 
 MIB = 2**20
 # Where an SPSS header has its count of rows.

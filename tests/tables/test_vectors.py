@@ -13,9 +13,10 @@ from scipy.spatial.distance import cdist
 import agrupa
 from agrupa.errors import AgrupaError, TooLargeError
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables import json_text, raw
-from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables import raw
+from agrupa.tables.arrow.arrow_input import from_arrow
 from agrupa.tables.interpret import interpret, interpret_like
+from agrupa.tables.json import json_text
 from tests.support import ARROW, arrow_bytes, response_model
 
 PARQUET = "application/vnd.apache.parquet"

@@ -11,7 +11,7 @@ from openpyxl.styles import Font
 
 from agrupa.errors import AgrupaError
 from agrupa.schemas.media import UNLABELLED, XLSX
-from agrupa.tables import xls_size
+from agrupa.tables.workbooks import xls_size
 from tests.tables.formats import read, xlsx_bytes
 
 FORMS = ["xlsx", "xls"]

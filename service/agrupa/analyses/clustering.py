@@ -275,7 +275,7 @@ def cluster_with(kind: type[Method[Any]], request: Request[ClusteringOptions]) -
     options = request.options
     check_request(kind, options, request.has("distances"))
     check_weights(kind, request)
-    keeps_gaps = kind.integrates_gaps and options.missing not in ("error", "drop", "mean")
+    keeps_gaps = kind.integrates_gaps and options.missing not in ("error", "drop", "mean", "zero")
     if request.has("distances"):
         dataset = read_distances(request)
     else:

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from agrupa.context import Scope
 from agrupa.schemas import media
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables import json_input
+from agrupa.tables.json import json_input
 from agrupa.tables.raw import Cells, RawTable
 from agrupa.tables.sources.partitions import Source
 from agrupa.tables.sources.runners import Runner

@@ -8,11 +8,11 @@ from agrupa.context import Cost
 from agrupa.operations.form import charset
 from agrupa.schemas import media
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.arrow_input import read_arrow, read_parquet
-from agrupa.tables.csv_input import read_csv
+from agrupa.tables.arrow.arrow_input import read_arrow, read_parquet
 from agrupa.tables.raw import RawTable
-from agrupa.tables.spss_stata_input import ENCRYPTED_SPSS, read_spss, read_stata
-from agrupa.tables.workbook_input import XLS_SIGNATURE, read_workbook
+from agrupa.tables.spss_stata.spss_stata_input import ENCRYPTED_SPSS, read_spss, read_stata
+from agrupa.tables.text.csv_input import read_csv
+from agrupa.tables.workbooks.workbook_input import XLS_SIGNATURE, read_workbook
 
 # For each byte of a body: the memory that reading it takes, and the nanoseconds.
 _READING_COST = {media.JSON: (1.1, 1), media.ARROW: (1.1, 0.5), media.CSV: (12, 8), media.TSV: (12, 8)}

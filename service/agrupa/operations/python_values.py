@@ -16,9 +16,9 @@ from agrupa.job import Job
 from agrupa.operations.handler import answer
 from agrupa.schemas import media
 from agrupa.schemas.table import TableAnswer
-from agrupa.tables.arrow_input import cells_from_arrow, from_arrow
-from agrupa.tables.json_input import read_list, read_table
-from agrupa.tables.json_pandas import with_index
+from agrupa.tables.arrow.arrow_input import cells_from_arrow, from_arrow
+from agrupa.tables.json.json_input import read_list, read_table
+from agrupa.tables.json.json_pandas import with_index
 from agrupa.tables.lists import is_list_type
 from agrupa.tables.raw import EXACT_INTEGERS, RawTable, from_matrix
 

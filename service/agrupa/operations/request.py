@@ -15,7 +15,7 @@ from agrupa.operations.form import read_form
 from agrupa.operations.options import checked, query_as_json
 from agrupa.schemas import media
 from agrupa.schemas.table import BULK_FIELDS, ReadingOptions
-from agrupa.tables import json_input
+from agrupa.tables.json import json_input
 from agrupa.tables.limits import admit_unpacked
 
 

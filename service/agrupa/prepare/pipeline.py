@@ -76,7 +76,8 @@ def plan_for(features: list[Column], options: MeasureOptions, metric: str) -> Pl
         if find_measure(metric, p).is_numeric and not options.encode:
             raise OptionError(
                 f"{metric} needs numbers, but {listed(categorical)} holds categories. Use `metric` gower, set "
-                "`encode` to onehot or dummy, or leave it out with `features`.",
+                "`encode` to onehot or dummy, or leave it out with `features`. If its codes are quantities, "
+                "declare it numeric in `columns`.",
                 column=categorical[0],
                 option="encode",
             )

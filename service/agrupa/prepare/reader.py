@@ -15,7 +15,7 @@ from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Part, Task
 from agrupa.prepare.steps import Preprocessor
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.arrow_input import from_arrow
+from agrupa.tables.arrow.arrow_input import from_arrow
 from agrupa.tables.interpret import interpret_like
 from agrupa.tables.raw import find_empty_rows
 from agrupa.tables.sources.partitions import Partition, flat_column

@@ -11,8 +11,8 @@ from agrupa.errors import TableError
 from agrupa.kernels.jit import Vector
 from agrupa.parallel import spans
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.arrow_cells import as_arrow, decoded_size, is_binary_type, is_opaque, is_text_type
-from agrupa.tables.arrow_extensions import extension_of
+from agrupa.tables.arrow.arrow_cells import as_arrow, decoded_size, is_binary_type, is_opaque, is_text_type
+from agrupa.tables.arrow.arrow_extensions import extension_of
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.limits import admit_unpacked
 from agrupa.tables.lists import as_json_text, cell_count, holds_lists, is_mixed

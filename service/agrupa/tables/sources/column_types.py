@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from agrupa.errors import TooLargeError
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
-from agrupa.tables.arrow_input import cells_from_arrow
+from agrupa.tables.arrow.arrow_input import cells_from_arrow
 from agrupa.tables.categories import folded
 from agrupa.tables.cells import parse_columns
 from agrupa.tables.column_types import declared, inferred

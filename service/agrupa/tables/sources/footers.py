@@ -13,16 +13,16 @@ import pyarrow as pa
 from agrupa import parallel
 from agrupa.context import scope
 from agrupa.errors import TableError
-from agrupa.tables.arrow_declarations import Declarations, common_order, declared_indexes
-from agrupa.tables.lists import is_number_type
-from agrupa.tables.pandas_metadata import categorical_columns, only_counts_rows, range_index
-from agrupa.tables.parquet_file import (
+from agrupa.tables.arrow.arrow_declarations import Declarations, common_order, declared_indexes
+from agrupa.tables.arrow.pandas_metadata import categorical_columns, only_counts_rows, range_index
+from agrupa.tables.arrow.parquet_file import (
     column_chunks,
     declared_in_parquet,
     list_entries,
     open_parquet,
     sent_schema,
 )
+from agrupa.tables.lists import is_number_type
 from agrupa.tables.raw import EXACT_INTEGERS, StoredType, check_width
 from agrupa.tables.sources.discovery import Found
 from agrupa.tables.sources.hive import partition_values

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from agrupa import context
 from agrupa.errors import TableError
-from agrupa.tables.arrow_cells import as_arrow, column_cells
-from agrupa.tables.arrow_declarations import Declarations
-from agrupa.tables.arrow_input import from_arrow, raw_table
-from agrupa.tables.pandas_metadata import range_column
-from agrupa.tables.parquet_file import has_nested_dictionaries
+from agrupa.tables.arrow.arrow_cells import as_arrow, column_cells
+from agrupa.tables.arrow.arrow_declarations import Declarations
+from agrupa.tables.arrow.arrow_input import from_arrow, raw_table
+from agrupa.tables.arrow.pandas_metadata import range_column
+from agrupa.tables.arrow.parquet_file import has_nested_dictionaries
 from agrupa.tables.raw import RawTable, find_empty_rows
 from agrupa.tables.sources.common_types import common_schema, conformed, unlike
 from agrupa.tables.sources.discovery import find_files

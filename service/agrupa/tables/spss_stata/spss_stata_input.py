@@ -14,10 +14,10 @@ from agrupa.errors import OptionError, UnreadableError, listed
 from agrupa.parallel import spans
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.cell_costs import admit_text, admit_variables
-from agrupa.tables.date_formats import as_dates
 from agrupa.tables.raw import Cells, RawTable, check_width
-from agrupa.tables.sav_dictionary import declared_rows, has_ownerless_labels
-from agrupa.tables.variables import Declarations, Variable, read_variable
+from agrupa.tables.spss_stata.date_formats import as_dates
+from agrupa.tables.spss_stata.sav_dictionary import declared_rows, has_ownerless_labels
+from agrupa.tables.spss_stata.variables import Declarations, Variable, read_variable
 
 ENCRYPTED_SPSS = rb".{8}ENCRYPTEDSAV"
 _ZSAV = b"$FL3"

@@ -18,8 +18,8 @@ from agrupa.context import Cost
 from agrupa.errors import OptionError
 from agrupa.kernels.jit import Indices
 from agrupa.parallel import spans
-from agrupa.tables.header_rows import Row
-from agrupa.tables.layout import HEAD_ROWS
+from agrupa.tables.grids.header_rows import Row
+from agrupa.tables.grids.layout import HEAD_ROWS
 
 # The characters that show how a file is written. For very wide rows, more are read, until there are enough rows.
 SAMPLE_CHARACTERS = 2**16

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agrupa.errors import TableError
-from agrupa.tables.arrow_extensions import (
+from agrupa.tables.arrow.arrow_extensions import (
     Conversion,
     arrow_interval_seconds,
     extension_conversion,

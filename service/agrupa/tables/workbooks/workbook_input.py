@@ -11,13 +11,13 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError, Shee
 from agrupa.context import warn
 from agrupa.errors import OptionError, TableError, UnreadableError, listed
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.grid import Lines, trimmed
-from agrupa.tables.layout import HEAD_ROWS, find_layout
-from agrupa.tables.matrix_grid import read_matrix
-from agrupa.tables.merged_cells import Merge, fill_merges, merges_of
+from agrupa.tables.grids.grid import Lines, trimmed
+from agrupa.tables.grids.layout import HEAD_ROWS, find_layout
+from agrupa.tables.grids.matrix_grid import read_matrix
 from agrupa.tables.raw import Cells, RawTable, as_text, cells_of
-from agrupa.tables.xls_size import admit_xls
-from agrupa.tables.xlsx_size import admit_xlsx
+from agrupa.tables.workbooks.merged_cells import Merge, fill_merges, merges_of
+from agrupa.tables.workbooks.xls_size import admit_xls
+from agrupa.tables.workbooks.xlsx_size import admit_xlsx
 
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _BROKEN = (

@@ -4,11 +4,11 @@ import io
 import re
 
 from agrupa.errors import TableError
-from agrupa.tables.csv_cleaning import with_single_spaces
-from agrupa.tables.csv_text import MOST_HEAD_CHARACTERS, SAMPLE_CHARACTERS, read_head
-from agrupa.tables.header_rows import Row, filled
-from agrupa.tables.layout import HEAD_ROWS
+from agrupa.tables.grids.header_rows import Row, filled
+from agrupa.tables.grids.layout import HEAD_ROWS
 from agrupa.tables.number_text import looks_numeric
+from agrupa.tables.text.csv_cleaning import with_single_spaces
+from agrupa.tables.text.csv_text import MOST_HEAD_CHARACTERS, SAMPLE_CHARACTERS, read_head
 
 # A comma may be a decimal mark, so another delimiter wins even if it splits little more than half as many rows.
 _DELIMITER_WEIGHTS = {"\t": 1, ";": 1, "|": 1, ",": 0.55}

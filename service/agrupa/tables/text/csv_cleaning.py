@@ -7,9 +7,9 @@ import csv
 import re
 
 from agrupa.context import Cost, hold, warn
-from agrupa.tables.csv_text import quoted_cell, read_head
-from agrupa.tables.header_rows import filled, has_only_names
+from agrupa.tables.grids.header_rows import filled, has_only_names
 from agrupa.tables.number_text import NOT_AVAILABLE
+from agrupa.tables.text.csv_text import quoted_cell, read_head
 
 _BLANKS = " \t"
 _LEADING_COMMENTS = re.compile(r"(?:[ \t]*+(?:#[^\r\n]*+)?(?:\r\n?|\n))*+")

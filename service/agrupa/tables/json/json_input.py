@@ -11,9 +11,9 @@ import pyarrow as pa
 from agrupa.context import Cost, hold
 from agrupa.errors import OptionError, TableError, UnreadableError
 from agrupa.kernels.jit import Bytes, Matrix
-from agrupa.tables import json_pandas
-from agrupa.tables.json_scanner import OPEN_OBJECT
-from agrupa.tables.json_text import USE_ARROW, Span, members_of, parse, read_bulk, span_at
+from agrupa.tables.json import json_pandas
+from agrupa.tables.json.json_scanner import OPEN_OBJECT
+from agrupa.tables.json.json_text import USE_ARROW, Span, members_of, parse, read_bulk, span_at
 from agrupa.tables.lists import is_mixed
 from agrupa.tables.raw import Cells, RawTable, StoredType, cells_of, check_width, is_text
 

@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from agrupa.context import Cost, hold
 from agrupa.errors import OptionError, TooLargeError
 from agrupa.kernels.jit import Bytes, Matrix
-from agrupa.tables.json_scanner import OPEN_LIST, OPEN_OBJECT, measure, scan
+from agrupa.tables.json.json_scanner import OPEN_LIST, OPEN_OBJECT, measure, scan
 from agrupa.tables.raw import RawTable, check_width, from_matrix
 
 # Far deeper than any option goes, and far short of Python's recursion limit.

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from agrupa.tables.arrow_cells import is_text_type
-from agrupa.tables.arrow_declarations import Declarations, declared_indexes, ordered_by
-from agrupa.tables.arrow_extensions import NAME_KEY, PARQUET_INTERVAL, extension_of
-from agrupa.tables.pandas_metadata import categorical_columns, index_columns
+from agrupa.tables.arrow.arrow_cells import is_text_type
+from agrupa.tables.arrow.arrow_declarations import Declarations, declared_indexes, ordered_by
+from agrupa.tables.arrow.arrow_extensions import NAME_KEY, PARQUET_INTERVAL, extension_of
+from agrupa.tables.arrow.pandas_metadata import categorical_columns, index_columns
 from agrupa.tables.raw import StoredType
 
 _STORED_SCHEMA_KEY = b"ARROW:schema"

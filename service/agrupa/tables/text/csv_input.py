@@ -15,16 +15,16 @@ from agrupa import context
 from agrupa.context import Cost
 from agrupa.errors import TableError, UnreadableError
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables import csv_cleaning, csv_text
-from agrupa.tables.arrow_input import cells_from_arrow
-from agrupa.tables.csv_delimiter import choose_delimiter
-from agrupa.tables.grid import Lines, trimmed
-from agrupa.tables.header_rows import Row, filled
-from agrupa.tables.layout import find_layout
-from agrupa.tables.matrix_grid import read_matrix_text
+from agrupa.tables.arrow.arrow_input import cells_from_arrow
+from agrupa.tables.grids.grid import Lines, trimmed
+from agrupa.tables.grids.header_rows import Row, filled
+from agrupa.tables.grids.layout import find_layout
+from agrupa.tables.grids.matrix_grid import read_matrix_text
 from agrupa.tables.number_text import looks_numeric
 from agrupa.tables.raw import RawTable, check_width, is_text
 from agrupa.tables.rows import Rows
+from agrupa.tables.text import csv_cleaning, csv_text
+from agrupa.tables.text.csv_delimiter import choose_delimiter
 
 _EXCEL_HINT = re.compile(r'"?sep=([\t!#-~])"?[^\w\r\n]*\r?\n', re.IGNORECASE)
 # Above this many characters, it pays to convert decimals while reading.

@@ -15,10 +15,10 @@ import pyarrow as pa
 from agrupa.context import Cost, hold, warn
 from agrupa.errors import TableError, UnreadableError, quoted
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.csv_text import split_lines
-from agrupa.tables.grid import Lines, trimmed
+from agrupa.tables.grids.grid import Lines, trimmed
 from agrupa.tables.number_text import NOT_AVAILABLE, blank_to_null, looks_numeric
 from agrupa.tables.raw import MAX_COLUMNS, RawTable, StoredType, check_width
+from agrupa.tables.text.csv_text import split_lines
 
 # The bytes and nanoseconds for each cell of the square, beside its text: in a row, and then in a column.
 _CELL_COST = Cost(24, 200)

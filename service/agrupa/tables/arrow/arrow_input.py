@@ -16,18 +16,18 @@ from agrupa import context
 from agrupa.errors import UnreadableError
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.stacking import stack
-from agrupa.tables.arrow_cells import column_cells, is_opaque
-from agrupa.tables.arrow_declarations import Declarations, declared_in, declared_indexes, settled
-from agrupa.tables.limits import admit_unpacked, unpacked_limit
-from agrupa.tables.lists import cell_count, is_list_type
-from agrupa.tables.pandas_metadata import index_columns, only_counts_rows, range_column, range_index
-from agrupa.tables.parquet_file import (
+from agrupa.tables.arrow.arrow_cells import column_cells, is_opaque
+from agrupa.tables.arrow.arrow_declarations import Declarations, declared_in, declared_indexes, settled
+from agrupa.tables.arrow.pandas_metadata import index_columns, only_counts_rows, range_column, range_index
+from agrupa.tables.arrow.parquet_file import (
     declared_in_parquet,
     has_nested_dictionaries,
     list_entries,
     open_parquet,
     sent_schema,
 )
+from agrupa.tables.limits import admit_unpacked, unpacked_limit
+from agrupa.tables.lists import cell_count, is_list_type
 from agrupa.tables.raw import Cells, RawTable, StoredType, check_width, from_matrix
 
 _FLOAT = pa.float64()

@@ -7,8 +7,15 @@ from typing import NamedTuple
 from agrupa.context import warn
 from agrupa.errors import TableError, listed, quoted
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables import header_rows
-from agrupa.tables.header_rows import Row, column_below, filled, has_only_names, is_mostly_numbers, is_word
+from agrupa.tables.grids import header_rows
+from agrupa.tables.grids.header_rows import (
+    Row,
+    column_below,
+    filled,
+    has_only_names,
+    is_mostly_numbers,
+    is_word,
+)
 from agrupa.tables.number_text import NOT_AVAILABLE, looks_numeric
 
 # The layout is decided from this many rows: far more than any title has.

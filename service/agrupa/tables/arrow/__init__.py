@@ -1,0 +1,1 @@
+"""Arrow and Parquet, with what pandas and polars declare in them."""
