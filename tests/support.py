@@ -53,12 +53,13 @@ def get(port, path):
 class Server:
     """`agrupa serve` on a free loopback port. Keywords become AGRUPA_* settings."""
 
-    def __init__(self, **settings):
+    def __init__(self, variables=None, **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
         environment = {name: value for name, value in os.environ.items() if not name.startswith("AGRUPA_")}
         environment |= {f"AGRUPA_{name.upper()}": str(value) for name, value in settings.items()}
+        environment |= variables or {}
         command = [BIN / "agrupa", "serve", "--port", str(self.port)]
         self.process = subprocess.Popen(command, env=environment, stdout=self._log, stderr=self._log)
 

@@ -53,7 +53,7 @@ class NotAcceptableError(AgrupaError):
 
 
 class StalledError(AgrupaError):
-    """The body stopped arriving."""
+    """The body stopped arriving, or came too slowly."""
 
     code = "stalled_upload"
 
@@ -140,7 +140,7 @@ def listed(values: list[Any], most: int = 8) -> str:
 
 def in_bytes(size: float) -> str:
     """A size as it goes into a message, such as 1.5 GiB."""
-    for unit, step in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20)):
+    for unit, step in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if size >= step:
             return f"{size / step:,.1f} {unit}".replace(".0 ", " ")
     return f"{size:,.0f} bytes"

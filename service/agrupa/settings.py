@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ByteSize, Field
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 CGROUP = Path("/sys/fs/cgroup")
@@ -67,6 +68,13 @@ def _split_commas(value: object) -> object:
     return value
 
 
+def _unless_service_link(value: object) -> object:
+    """Kubernetes sets AGRUPA_PORT to tcp://host:port in every pod beside a Service named agrupa."""
+    if isinstance(value, str) and "://" in value:
+        raise PydanticUseDefault
+    return value
+
+
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
 
 
@@ -76,7 +84,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="AGRUPA_", env_ignore_empty=True)
 
     host: str = "127.0.0.1"
-    port: int = 8000
+    port: Annotated[int, BeforeValidator(_unless_service_link)] = 8000
     root_path: str = ""
     api_keys: CommaList = Field(default=[], repr=False)
     cors_origins: CommaList = []
@@ -91,6 +99,7 @@ class Settings(BaseSettings):
     queue_size: int = Field(default=64, ge=0)
     queue_timeout: float = Field(default=30, ge=0)
     stall_timeout: float = Field(default=30, gt=0)
+    min_upload_rate: ByteSize = Field(default=ByteSize(8 * 2**10), gt=0)
     data_root: str | None = None
     output_root: Path | None = None
     dask_address: str | None = None

@@ -186,8 +186,9 @@ def test_cors_is_off_by_default(client):
     )
 
 
-def test_keys_cors_and_root_path():
+def test_keys_cors_and_root_path_on_a_platform_with_variables_of_its_own():
     settings = {
+        "variables": {"WEB_CONCURRENCY": "2", "AGRUPA_PORT": "tcp://127.0.0.1:80"},
         "api_keys": "one, two",
         "cors_origins": "https://a.example",
         "root_path": "/under",
@@ -212,3 +213,6 @@ def test_keys_cors_and_root_path():
         for address in re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text):
             assert address.startswith("/under/")
             assert client.get(address.removeprefix("/under")).is_success
+        assert client.get("/under").headers["Location"] == "/under/"
+        assert client.get("/under/").text == client.get("/").text
+        assert {json.loads(line)["level"] for line in server.log.splitlines()} == {"info"}

@@ -3,14 +3,7 @@
 Kernels run without Numba's allocator. Their arrays come from NumPy, or from `simd.scratch`.
 """
 
-import fcntl
-import hashlib
-import platform
-import re
-import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
@@ -45,54 +38,6 @@ _OPTIONS = {
     # No C code calls a kernel, so that wrapper would only add to the time spent compiling.
     "no_cfunc_wrapper": True,
 }
-# 64 bits of a hash: short enough for a file's name, and too many to collide by chance.
-_DIGEST_LENGTH = 16
-
-# The files that hold compiled code.
-_SOURCES = [
-    path
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py"))
-    if re.search("@kernel|@inline|numba", path.read_text("utf-8"))
-]
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
-
-
-def _source_digest() -> str:
-    """Numba's cache misses edits to a callee in another file, so its folder is named after them all."""
-    return _digest(b"".join(path.read_bytes() for path in _SOURCES))
-
-
-def _marker_name() -> str:
-    """The file that marks a cache as complete. Its name covers all else that makes Numba compile again."""
-    stamps = [path.stat().st_mtime for path in _SOURCES]
-    key = repr((__file__, stamps, TARGET, numba.__version__, platform.python_version()))
-    return f"complete-{_digest(key.encode())}"
-
-
-@contextmanager
-def compiling(cache_dir: Path, seed: Path | None, announce: Callable[[], None]) -> Iterator[None]:
-    """Import kernels inside this. One process fills a cold cache while the others wait.
-
-    `seed` is a read-only cache that an empty one starts from. `announce` is called if there is compiling to do.
-    """
-    cache = cache_dir / _source_digest()
-    numba.config.CACHE_DIR = str(cache)
-    marker = cache / _marker_name()
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not marker.exists() and seed and (seed / cache.name / marker.name).exists():
-            shutil.copytree(seed / cache.name, cache, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        if marker.exists():
-            # A complete cache is only read, which many processes may do at once.
-            fcntl.flock(lock, fcntl.LOCK_UN)
-        else:
-            announce()
-        yield
-        marker.touch()
 
 
 def _numba_type(annotation: Any) -> Any:

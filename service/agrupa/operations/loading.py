@@ -7,7 +7,7 @@ from typing import Any
 
 from agrupa import context
 from agrupa.job import Job
-from agrupa.kernels.jit import compiling
+from agrupa.kernels.cache import compiling
 from agrupa.schemas import media
 from agrupa.settings import Settings
 

@@ -3,16 +3,19 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agrupa import contract
 from agrupa.errors import AgrupaError
+from agrupa.server.connection import Connection
 from agrupa.server.observing import JsonLines, Metrics, Observer
 from agrupa.server.problems import handle_error
 from agrupa.server.routes import add_routes
@@ -27,6 +30,11 @@ def _under_root(app: ASGIApp, root: str) -> ASGIApp:
     """Static files are found only by their full path, and some proxies strip the root from it."""
 
     async def restore(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") == root and scope["method"] in ("GET", "HEAD"):
+            # The page's links are relative to the folder.
+            await RedirectResponse(f"{root}/")(scope, receive, send)
+            return
+        scope["root_path"] = root
         if "path" in scope and not scope["path"].startswith(f"{root}/"):
             scope["path"] = root + scope["path"]
         await app(scope, receive, send)
@@ -47,7 +55,6 @@ def create_app(settings: Settings) -> FastAPI:
     app = FastAPIOffline(
         title=contract.document()["info"]["title"],
         lifespan=lifespan,
-        root_path=settings.root_path.rstrip("/"),
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         exception_handlers={AgrupaError: handle_error, HTTPException: handle_error},
@@ -56,8 +63,8 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.pool = pool
     app.state.metrics = Metrics(pool)
     add_routes(app)
-    if app.root_path:
-        app.add_middleware(_under_root, root=app.root_path)
+    if root := settings.root_path.rstrip("/"):
+        app.add_middleware(_under_root, root=root)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -75,10 +82,14 @@ def serve(settings: Settings) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
     logging.basicConfig(level=settings.log_level.upper(), handlers=[handler])
+    logging.captureWarnings(True)
     uvicorn.run(
         create_app(settings),
         host=settings.host,
         port=settings.port,
+        http=partial(Connection, stall_timeout=settings.stall_timeout),  # type: ignore[arg-type]
+        # Left out, this would come from WEB_CONCURRENCY, which some platforms set.
+        workers=1,
         log_config=None,
         access_log=False,
         server_header=False,

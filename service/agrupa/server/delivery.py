@@ -10,7 +10,7 @@ from starlette.types import Message, Send
 from agrupa.errors import AgrupaError
 from agrupa.schemas import media
 from agrupa.server.problems import problem_response
-from agrupa.server.workers.admission import Ticket
+from agrupa.server.workers.admission import Admission, Ticket
 from agrupa.server.workers.protocol import SLOT_SIZE
 
 # Seconds, in all, that a worker waits for its client. After that the rest is held here, in memory that the
@@ -24,16 +24,18 @@ _VARY = {"vary": "Accept, Accept-Encoding"}
 class Delivery:
     """Listens to a job, and sends its output as a plain response."""
 
-    def __init__(self, send: Send, deadline: asyncio.Timeout, stall_timeout: float, ticket: Ticket) -> None:
+    def __init__(self, send: Send, deadline: asyncio.Timeout, admission: Admission, ticket: Ticket) -> None:
         self._send = send
         self._deadline = deadline
-        self._stall_timeout = stall_timeout
+        self._admission = admission
         self._ticket = ticket
         self._began = asyncio.get_running_loop().time()
         self._queue: asyncio.Queue[Message] = asyncio.Queue()
         self._caught_up = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
         self._patience = _PATIENCE
+        self._unsent = 0
+        self._is_job_over = False
         self.has_started = False
 
     @property
@@ -58,6 +60,7 @@ class Delivery:
 
     def _put(self, data: bytes, more: bool = True) -> None:
         self._queue.put_nowait({"type": "http.response.body", "body": data, "more_body": more})
+        self._unsent += len(data)
         if more and self._sender is None:
             self._sender = asyncio.create_task(self._forward())
 
@@ -95,23 +98,23 @@ class Delivery:
         return True
 
     async def _forward(self) -> None:
-        """Send what is queued, until the last message or until the client stalls."""
+        """Send what is queued, until the last message. The connection itself ends a client that stalls."""
         while True:
             message = await self._queue.get()
-            try:
-                async with asyncio.timeout(self._stall_timeout):
-                    await self._send(message)
-            except TimeoutError:
-                self.limit_time(0)
-                return
+            await self._send(message)
             if not message.get("more_body", True):
                 return
+            self._unsent -= len(message.get("body", b""))
+            if self._is_job_over:
+                self._admission.shrink(self._ticket, self._unsent)
             if self._queue.qsize() < _BACKLOG:
                 self._caught_up.set()
 
     async def finish(self) -> None:
-        """End the response, and wait until it has been sent."""
+        """End the response, and wait until it has been sent. Only what is unsent stays claimed."""
         if self._sender:
+            self._is_job_over = True
+            self._admission.shrink(self._ticket, self._unsent)
             self._put(b"", more=False)
             await self._sender
         else:

@@ -1,31 +1,21 @@
 """One analysis request from start to end: its body, deadline, job and response."""
 
 import asyncio
+import time
 
 from fastapi import Response
 from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
-from agrupa.errors import (
-    SEND_LESS,
-    AgrupaError,
-    StalledError,
-    TooLargeError,
-    check_budget,
-    in_bytes,
-    past_deadline,
-)
+from agrupa.errors import AgrupaError, StalledError, past_deadline
 from agrupa.job import Job
 from agrupa.schemas import media
 from agrupa.server.delivery import Delivery, EventDelivery
-from agrupa.server.workers.admission import Ticket
+from agrupa.server.upload import Disconnected, receive_body
+from agrupa.server.workers.admission import Ticket, busy
 from agrupa.server.workers.body import Body
-from agrupa.server.workers.dispatch import UNCOUNTED_BODY, Dispatch
+from agrupa.server.workers.dispatch import Dispatch
 from agrupa.server.workers.pool import Pool
-
-
-class _Disconnected(Exception):
-    """The client has left."""
 
 
 class Exchange(Response):
@@ -39,23 +29,20 @@ class Exchange(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Answer the request, and leave what the log should say about it in the scope's state."""
-        settings = self._pool.settings
         outcome = scope["state"]
-        deadline = asyncio.timeout(settings.timeout)
+        deadline = asyncio.timeout(self._pool.settings.timeout)
         delivery_class = EventDelivery if self._job.accept == media.EVENTS else Delivery
-        delivery = delivery_class(send, deadline, settings.stall_timeout, self._ticket)
+        delivery = delivery_class(send, deadline, self._pool.admission, self._ticket)
         try:
             await self._run(scope, receive, deadline, delivery)
-        except _Disconnected:
+        except Disconnected:
             outcome["error"] = AgrupaError("The client left.", code="disconnected")
         except AgrupaError as error:
             outcome["error"] = error
+            self._upload.discard()
             self._pool.admission.shrink(self._ticket)
             if delivery.fail(error):
                 await delivery.finish()
-        else:
-            outcome["memory_claimed"] = self._ticket.peak_memory
-            await delivery.finish()
         finally:
             delivery.abandon()
             self._upload.discard()
@@ -64,50 +51,43 @@ class Exchange(Response):
     async def _run(
         self, scope: Scope, receive: Receive, deadline: asyncio.Timeout, delivery: Delivery
     ) -> None:
-        """Read the body and run the job. A disconnect stops it by bringing the deadline forward."""
+        """Read the body, run the job and send its response. A disconnect brings the deadline forward."""
 
         def stop_job(_: "asyncio.Future[Message]") -> None:
             delivery.limit_time(0)
 
         disconnect = None
+        began = time.monotonic()
         try:
             async with deadline:
-                await self._read_body(scope, receive)
+                declared_size = int(Headers(scope=scope).get("content-length", 0))
+                await receive_body(receive, declared_size, self._pool, self._ticket, self._upload)
+                began = time.monotonic()
+                self._ticket.seconds_waited = 0
                 # After the body, the only message left to receive is the disconnect.
                 disconnect = asyncio.ensure_future(receive())
                 disconnect.add_done_callback(stop_job)
                 await Dispatch(self._pool, self._job, self._upload, self._ticket, delivery).run()
+                scope["state"]["memory_claimed"] = self._ticket.peak_memory
+                self._upload.discard()
+                # The end of a response also shows as a disconnect.
+                disconnect.remove_done_callback(stop_job)
+                await delivery.finish()
         except TimeoutError:
             if disconnect and disconnect.done():
-                raise _Disconnected from None
-            raise past_deadline(delivery.seconds_allowed) from None
+                raise Disconnected from None
+            raise self._lateness(delivery.seconds_allowed, began, has_body=disconnect is not None) from None
         finally:
             if disconnect:
                 disconnect.remove_done_callback(stop_job)
                 disconnect.cancel()
 
-    async def _read_body(self, scope: Scope, receive: Receive) -> None:
-        await self._make_room(int(Headers(scope=scope).get("content-length", 0)))
-        has_more = True
-        while has_more:
-            try:
-                async with asyncio.timeout(self._pool.settings.stall_timeout):
-                    message = await receive()
-            except TimeoutError:
-                raise StalledError("The request's body stopped arriving.") from None
-            if message["type"] == "http.disconnect":
-                raise _Disconnected
-            await self._make_room(self._upload.size + len(message["body"]))
-            self._upload.append(message["body"])
-            has_more = message["more_body"]
-
-    async def _make_room(self, size: int) -> None:
-        """Wait until the ticket covers a body of this size, or refuse it."""
-        limit = self._pool.settings.max_body
-        if size > limit:
-            raise TooLargeError(
-                f"The body is larger than the limit of {in_bytes(limit)}. {SEND_LESS}", code="body_too_large"
+    def _lateness(self, seconds_allowed: float, began: float, has_body: bool) -> AgrupaError:
+        """The refusal at the deadline. It blames what took most of the time since the upload or the job `began`."""
+        if 2 * self._ticket.seconds_waited > time.monotonic() - began:
+            return busy(f"the request spent its {seconds_allowed:.3g} s waiting")
+        if not has_body:
+            return StalledError(
+                f"The request's body had not arrived by its deadline of {seconds_allowed:.3g} s."
             )
-        if size > max(self._ticket.memory, UNCOUNTED_BODY):
-            check_budget(size, self._pool.admission.budget, SEND_LESS)
-            await self._pool.admission.wait_for(self._ticket, size, heavy=False)
+        return past_deadline(seconds_allowed)

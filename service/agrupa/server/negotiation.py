@@ -1,33 +1,67 @@
 """From a request's headers to a job."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.request import parse_http_list
 
 from fastapi import Request
+from starlette.datastructures import Headers
 
 from agrupa.errors import NotAcceptableError, UnsupportedError, quoted
 from agrupa.job import Job
 from agrupa.schemas import media
 
-
-def _preferences(header: str) -> list[str]:
-    """The names in an Accept-style header, most wanted first, without those that it refuses."""
-    wanted: list[tuple[str, float]] = []
-    for item in header.lower().replace(" ", "").split(","):
-        name, _, weight = item.partition(";q=")
-        quality = float(weight) if weight.replace(".", "", 1).isdecimal() else 1.0
-        if quality > 0:
-            wanted.append((name, quality))
-    # Among equals, a name goes before a wildcard, and then the header's own order holds.
-    wanted.sort(key=lambda entry: (-entry[1], entry[0].count("*")))
-    return [name.partition(";")[0] for name, _ in wanted]
+_NUMBER = re.compile(r"\d+\.?\d*|\.\d+", re.ASCII)
+_SYNONYMS = {"*": "*/*", "x-gzip": "gzip"}
 
 
-def _response_type(accept: str, offered: Sequence[str]) -> str:
-    for wanted in _preferences(accept or "*/*"):
-        for kind in offered:
-            if wanted in (kind, "*/*", f"{kind.partition('/')[0]}/*"):
-                return kind
-    raise NotAcceptableError(f"This endpoint answers in {', '.join(offered)}. Change the Accept header.")
+class _Preference(NamedTuple):
+    """One item of an Accept-style header. Of those that match, the greatest is the most wanted."""
+
+    quality: float
+    # 2 for a name, 1 for text/*, and 0 for a bare wildcard.
+    specificity: int
+    # Earlier items have more.
+    precedence: int
+
+
+def _quality(parameters: list[str]) -> float:
+    for parameter in parameters:
+        name, _, value = map(str.strip, parameter.partition("="))
+        if name == "q" and _NUMBER.fullmatch(value):
+            return min(float(value), 1)
+    return 1
+
+
+def _preferences(header: str) -> dict[str, _Preference]:
+    preferences: dict[str, _Preference] = {}
+    for place, item in enumerate(parse_http_list(header.lower())):
+        name, *parameters = map(str.strip, item.split(";"))
+        name = _SYNONYMS.get(name, name)
+        preferences.setdefault(name, _Preference(_quality(parameters), 2 - name.count("*"), -place))
+    return preferences
+
+
+@lru_cache(maxsize=64)
+def _most_wanted(header: str, offered: tuple[str, ...]) -> str | None:
+    """Each of those offered takes the quality of the most specific item that matches it (RFC 9110, 12.5.1)."""
+    preferences = _preferences(header)
+    acceptable = {}
+    for name in offered:
+        patterns = (name, f"{name.partition('/')[0]}/*", "*/*")
+        preference = next((preferences[pattern] for pattern in patterns if pattern in preferences), None)
+        if preference and preference.quality > 0:
+            acceptable[name] = preference
+    return max(acceptable, key=acceptable.__getitem__, default=None)
+
+
+def _response_type(headers: Headers, offered: Sequence[str]) -> str:
+    wanted = _most_wanted(",".join(headers.getlist("accept")).strip(", \t") or "*/*", tuple(offered))
+    if wanted is None:
+        raise NotAcceptableError(f"This endpoint answers in {', '.join(offered)}. Change the Accept header.")
+    return wanted
 
 
 def job_for(request: Request, operation: str, offered: Sequence[str]) -> Job:
@@ -40,7 +74,8 @@ def job_for(request: Request, operation: str, offered: Sequence[str]) -> Job:
     encoding = headers.get("content-encoding", "identity").lower().removeprefix("x-")
     if encoding not in ("identity", "gzip"):
         raise UnsupportedError(f"The Content-Encoding {quoted(encoding)} cannot be read. Use gzip, or none.")
-    accept = _response_type(headers.get("accept", ""), offered)
-    gzip = "gzip" in _preferences(headers.get("accept-encoding", "")) and accept != media.EVENTS
+    accept = _response_type(headers, offered)
+    coding = _most_wanted(",".join(headers.getlist("accept-encoding")), ("identity", "gzip"))
+    gzip = coding == "gzip" and accept != media.EVENTS
     query = request.query_params.multi_items() if request.scope["query_string"] else []
     return Job(operation, content_type, accept, query, encoding, gzip)

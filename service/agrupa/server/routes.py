@@ -63,7 +63,9 @@ def _require_key(request: Request, keys: list[str]) -> None:
         raise UnauthorizedError("Send a valid API key, as the header `Authorization: Bearer <key>`.")
 
 
-async def _health() -> dict[str, str]:
+async def _health(request: Request) -> dict[str, str]:
+    if request.app.state.pool.is_broken:
+        raise UnavailableError("The workers cannot start. See the service's log.", code="worker_lost")
     return {"status": "alive"}
 
 

@@ -5,7 +5,6 @@ import http.client
 import io
 import json
 import signal
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -168,12 +167,6 @@ def test_a_slow_reader_holds_no_worker(tight):
     response = connection.getresponse()
     wait_until(lambda: tight.metric("jobs_running") == 0)
     assert pa.ipc.open_stream(response.read()).read_all().num_rows == 4000 * 3999 // 2
-
-
-def test_a_stalled_upload_is_ended(tight):
-    with socket.create_connection(("127.0.0.1", tight.port), timeout=10) as connection:
-        connection.sendall(b"POST /kmeans HTTP/1.1\r\nHost: a\r\nContent-Length: 9000000\r\n\r\n{")
-        assert b" 408 " in connection.recv(200)
 
 
 def zeros_as_parquet():

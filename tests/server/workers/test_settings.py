@@ -33,6 +33,11 @@ def test_defaults_follow_the_cgroup(tmp_path, monkeypatch, membership, files):
     assert 0 < found.budget < 400_000_000
 
 
+def test_a_kubernetes_service_link_is_no_port(monkeypatch):
+    monkeypatch.setenv("AGRUPA_PORT", "tcp://127.0.0.1:80")
+    assert settings.Settings().port == 8000
+
+
 def test_every_setting_is_documented():
     manual = (ROOT / "docs/operating.md").read_text("utf-8")
     assert [name for name in settings.Settings.model_fields if f"`AGRUPA_{name.upper()}`" not in manual] == []

@@ -1,6 +1,9 @@
 """Who may run: a memory budget, a few slots for heavy work, and a bounded queue for both."""
 
 import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from agrupa.errors import UnavailableError
@@ -13,6 +16,19 @@ class Ticket:
     memory: int = 0
     heavy: bool = False
     peak_memory: int = 0
+    # While its body arrives: all that the body will need. The ticket grows only while there is room for that,
+    # so that uploads cannot fill the memory between them with none able to finish.
+    foreseen_memory: int = 0
+    seconds_waited: float = 0
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Count a block as time spent in a queue."""
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds_waited += time.monotonic() - began
 
 
 @dataclass(eq=False)
@@ -47,7 +63,7 @@ class Admission:
         """Grow a ticket to at least this, if there is room at once. Returns whether there was."""
         more_memory = max(memory - ticket.memory, 0)
         needs_slot = heavy and not ticket.heavy
-        if self.memory_used + more_memory > self.budget:
+        if self.memory_used + max(more_memory, ticket.foreseen_memory - ticket.memory) > self.budget:
             return False
         if needs_slot:
             if self.slots_used >= self.slots:
@@ -69,7 +85,8 @@ class Admission:
         self.waiters.append(waiter)
         self.admit_waiters()
         try:
-            await asyncio.wait_for(waiter.admitted, self.queue_timeout)
+            with ticket.waiting():
+                await asyncio.wait_for(waiter.admitted, self.queue_timeout)
         except TimeoutError:
             raise busy(f"no room came free in {self.queue_timeout:g} s") from None
         finally:

@@ -3,7 +3,7 @@
 import asyncio
 from typing import NamedTuple, Protocol
 
-from agrupa.errors import SEND_LESS, UnavailableError, check_budget
+from agrupa.errors import UnavailableError, check_budget
 from agrupa.job import Job
 from agrupa.server.workers.admission import Ticket
 from agrupa.server.workers.body import Body
@@ -78,13 +78,12 @@ class Dispatch:
         if self._body.is_inline:
             return
         size = self._body.size
-        check_budget(2 * size, self._admission.budget, SEND_LESS)
         memory = 2 * size if size > UNCOUNTED_BODY else 0
         await self._admission.wait_for(self._ticket, memory, heavy=size > _HEAVY_BODY)
 
     async def _attempt(self) -> _Claim | None:
         """Run the job on a worker. Returns the claim that it must queue for, or None if it has finished."""
-        worker = await self._pool.borrow(urgent=self._ticket.heavy or self._body.is_inline)
+        worker = await self._pool.borrow(self._ticket, urgent=self._ticket.heavy or self._body.is_inline)
         self._is_on_worker = True
         try:
             await worker.give(self._job, self._body, for_the_last_time=self._ticket.heavy)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from agrupa.errors import UnavailableError
 from agrupa.server.workers import protocol
-from agrupa.server.workers.admission import Admission, busy
+from agrupa.server.workers.admission import Admission, Ticket, busy
 from agrupa.server.workers.worker import Worker
 from agrupa.settings import Settings
 
@@ -20,6 +20,8 @@ _FREE_MEMORY = 24 * 2**20
 _FREE_SHARE_OF_BUDGET = 1 / 8
 # Seconds before replacing a worker that died while starting, since the next may well do the same.
 _RESTART_PAUSE = 2
+# After this many workers in a row have died while starting, the next will too.
+_MOST_FAILED_STARTS = 6
 
 
 class Pool:
@@ -40,12 +42,18 @@ class Pool:
         self._urgent: deque[asyncio.Future[Worker]] = deque()
         self._patient: deque[asyncio.Future[Worker]] = deque()
         self._has_started = False
+        self._failed_starts = 0
         self._keepers: list[asyncio.Task[None]] = []
 
     @property
     def is_ready(self) -> bool:
         """Whether all workers have started, and at least one is alive."""
         return self._has_started and bool(self.live)
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether there is no worker, and no new one can start."""
+        return not self.live and self._failed_starts >= _MOST_FAILED_STARTS
 
     @property
     def waiting(self) -> int:
@@ -62,14 +70,15 @@ class Pool:
             keeper.cancel()
         await asyncio.gather(*self._keepers, return_exceptions=True)
 
-    async def borrow(self, urgent: bool) -> Worker:
+    async def borrow(self, ticket: Ticket, urgent: bool) -> Worker:
         """A worker, to be given back. Urgent requests, the small ones and those already admitted, go first."""
         if self.is_compiling and not self.live:
             raise UnavailableError("The service is compiling its kernels, once. Wait for /ready.")
         if self._idle:
             worker = self._idle.pop()
         else:
-            worker = await self._wait_in(self._urgent if urgent else self._patient)
+            with ticket.waiting():
+                worker = await self._wait_in(self._urgent if urgent else self._patient)
         self.lent.append(worker)
         self._share_cores()
         return worker
@@ -125,6 +134,7 @@ class Pool:
                 "A worker ended, and is being replaced.", extra={"fields": {"pid": worker.process.pid}}
             )
             if not became_ready:
+                self._failed_starts += 1
                 await asyncio.sleep(_RESTART_PAUSE)
 
     async def _await_ready(self, worker: Worker) -> bool:
@@ -137,6 +147,7 @@ class Pool:
     def _enlist(self, worker: Worker) -> None:
         self.live.add(worker)
         self.is_compiling = False
+        self._failed_starts = 0
         self._count_slots()
         self._offer(worker)
         if not self._has_started and len(self.live) == self.size:
