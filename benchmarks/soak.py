@@ -1,11 +1,14 @@
-"""A bounded mixed load on a server of its own: small, large, malformed and abandoned requests, and worker kills."""
+"""A bounded mixed load on a server of its own: small, large, malformed, abandoned and slow requests, and kills."""
 
 import http.client
 import random
+import select
+import socket
 import sys
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import orjson
@@ -20,6 +23,9 @@ REQUESTS = {
         ("/hierarchical?k=5&linkage=average", arrow_bytes(blobs(15_000, 10, 5)[0])),
         ("/kmeans?k=20", arrow_bytes(blobs(500_000, 10, 20)[0])),
         ("/distances?layout=condensed", arrow_bytes(blobs(2_500, 10, 5)[0])),
+        ("/mixture?k=5&covariance=full", arrow_bytes(blobs(50_000, 8, 5)[0])),
+        ("/density", arrow_bytes(blobs(100_000, 3, 5)[0])),
+        ("/hierarchical?k=5&linkage=genie", arrow_bytes(blobs(100_000, 3, 5)[0])),
         ("/analyze", arrow_bytes(blobs(20_000, 10, 5)[0])),
     ],
     "malformed": [
@@ -34,9 +40,38 @@ CLIENTS = {
     "large": (3, 0),
     "malformed": (1, 0.1),
     "abandoned": (1, 2),
+    "slow": (6, 0),
     "health": (1, 0.05),
 }
 KILL_EVERY = 15
+MATRIX = REQUESTS["large"][2][1]
+HEAD = f"POST /distances HTTP/1.1\r\nHost: a\r\nContent-Type: {ARROW}\r\nContent-Length: %d\r\n\r\n".encode()
+# What each slow client sends at first, and then once a second. None reads its answer.
+SLOW = [
+    (HEAD % (500 * MIB), bytes(1000)),
+    (HEAD % len(MATRIX) + MATRIX, b""),
+    (HEAD[:20], b"x"),
+    (b"", b""),
+]
+# The default stall timeout, and some time for the job itself.
+LONGEST_STALL = 45
+# The state of an open connection, in the first byte of Linux's TCP_INFO.
+ESTABLISHED = b"\x01"
+
+
+def dawdle(port, first_bytes, piece):
+    """The right outcome is that the server answers with an error, or hangs up."""
+    with socket.create_connection(("127.0.0.1", port)) as connection, suppress(ConnectionError):
+        connection.sendall(first_bytes)
+        for _ in range(LONGEST_STALL):
+            time.sleep(1)
+            is_open = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == ESTABLISHED
+            if not is_open or (piece and select.select([connection], [], [], 0)[0]):
+                break
+            connection.sendall(piece)
+        else:
+            return "wrong"
+    return "right"
 
 
 def send(port, path, body, leave_after=None):
@@ -54,6 +89,8 @@ def send(port, path, body, leave_after=None):
 def outcome_of(port, kind, draw, expected):
     if kind == "health":
         return "right" if get(port, "/health")[0] == 200 else "wrong"
+    if kind == "slow":
+        return dawdle(port, *draw.choice(SLOW))
     request = draw.choice(REQUESTS[kind])
     try:
         answer = send(port, *request, leave_after=0.5 if kind == "abandoned" else None)
@@ -68,7 +105,7 @@ def outcome_of(port, kind, draw, expected):
 
 def main(duration=300):
     outcomes, latencies, memory = defaultdict(Counter), defaultdict(list), []
-    with Server(memory_budget="6GiB") as server, ThreadPoolExecutor(16) as threads:
+    with Server(memory_budget="2GiB") as server, ThreadPoolExecutor(16) as threads:
         expected = {
             request: send(server.port, *request)
             for kind in ("small", "large", "malformed")

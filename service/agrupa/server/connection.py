@@ -4,6 +4,8 @@ This builds on uvicorn's internals, so pyproject.toml bounds its version.
 """
 
 import asyncio
+import socket
+import struct
 from typing import Any
 
 import httptools
@@ -13,6 +15,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 _LARGEST_HEAD = 2**20
 # A stalled client is noticed within this share of its time.
 _CHECKS_PER_TIMEOUT = 8
+# With this, closing a socket resets it.
+_NO_LINGERING = struct.pack("ii", 1, 0)
 
 
 class Connection(HttpToolsProtocol):
@@ -106,7 +110,10 @@ class Connection(HttpToolsProtocol):
             self._last_sent = now
         self._unsent = unsent
         if now - min(self._last_sent, self._head_awaited_since or now) > self._stall_timeout:
-            # Closing would wait until all has been sent.
+            # Closing would keep what is unsent, here and in the kernel, until the client had read it.
+            self.transport.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGERING
+            )
             self.transport.abort()
         else:
             self._check_later()

@@ -179,9 +179,8 @@ def _has_any(texts: Any, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
-def _is_mostly_numbers(texts: Any) -> bool:
+def _is_mostly_numbers(sample: Any) -> bool:
     """By the count of cells, or of distinct values: one word may fill most of a column of numbers."""
-    sample = _sample(texts)
     parts = pc.extract_regex(pc.replace_substring_regex(sample, r"^−|[()]|  +", ""), _AFFIX)
     is_number = pc.match_substring_regex(pc.struct_field(parts, "digits"), _ANY_NUMBER).fill_null(False)
     is_number = pc.or_(is_number, pc.match_substring_regex(sample, _FLAGGED))
@@ -205,6 +204,18 @@ def _respelled(texts: Any, insist: bool) -> Any:
     return without_labels(pc.replace_substring_regex(texts, _ACCOUNTING_ZERO, r"\20\3"), insist)
 
 
+def _is_mostly_words(texts: Any) -> bool:
+    """Judged by a sample of the cells that are no gaps. Only if gaps are most of the column is all of it read."""
+    sample, _ = _without_gaps(_sample(texts))
+    if 2 * sample.null_count > len(sample):
+        sample = _sample(_without_gaps(texts)[0])
+    if _plain(sample):
+        return False
+    if not _has_any(sample, rf"\d|{_WIDE_DIGITS}|{_ACCOUNTING_ZERO}"):
+        return True
+    return not _is_mostly_numbers(_respelled(sample.drop_null(), insist=False))
+
+
 def _only_numbers(texts: Any) -> tuple[Any, Indices]:
     """The cells, each as the one number in it if it has one; and the positions of those that this changed."""
     sign, digits = pc.extract_regex(texts, _ONLY_NUMBER).flatten()
@@ -221,17 +232,15 @@ def find_digits(texts: Any, insist: bool, salvages: bool = False) -> Digits | No
     # Each cleaning costs a pass over the column, so it is done only if the column is not plain without it.
     plain = _plain(texts)
     gap_signs: list[str] = []
+    if not plain and not insist and _is_mostly_words(texts):
+        return None
     if not plain:
         texts, gap_signs = _without_gaps(texts)
         plain = _plain(texts)
     affix = ""
     salvaged = np.zeros(0, np.int64)
     if not plain:
-        if not insist and not _has_any(_sample(texts), rf"\d|{_WIDE_DIGITS}|{_ACCOUNTING_ZERO}"):
-            return None
         texts = _respelled(texts, insist)
-        if not insist and not _is_mostly_numbers(texts):
-            return None
         texts, affix = _without_affix(texts)
         if salvages:
             texts, salvaged = _only_numbers(texts)

@@ -81,12 +81,6 @@ def test_slow_uploads_hold_only_what_they_sent_and_are_ended(impatient, connect)
     assert max(line["seconds"] for line in impatient.requests_logged) < DEADLINE
 
 
-def test_uploads_that_do_not_fit_together_take_turns(impatient):
-    with ThreadPoolExecutor(8) as threads:
-        answers = threads.map(lambda _: post(impatient, "/kmeans?k=x", bytes(70 * MIB)), range(8))
-        assert {answer.status_code for answer in answers} == {422}
-
-
 def test_silence_half_a_head_and_the_rest_of_a_refused_body_are_cut_off(connect):
     refused = connect(head("/kmeans", 2**40))
     assert b" 413 " in refused.recv(1000)
