@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -39,27 +40,32 @@ def test_reference_values(client, case):
     check(client, case)
 
 
-def test_a_first_start_compiles_says_so_and_agrees(tmp_path, monkeypatch):
-    if LANES == 16:
-        # With no AVX-512, the kernels are built on vectors of another width.
-        monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
-    else:
-        # Every other test has that width here, so a start that was cut off before its last step will do.
-        cache = Path(numba.config.CACHE_DIR)
-        shutil.copytree(cache, tmp_path / cache.name, ignore=shutil.ignore_patterns("complete-*"))
-    monkeypatch.delenv("MPLCONFIGDIR")
+def test_a_first_start_compiles_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     server = Server(cache_dir=tmp_path, max_jobs=1)
-    with httpx.Client(base_url=server.url, trust_env=False) as client:
+    with ExitStack() as stack, httpx.Client(base_url=server.url, trust_env=False) as client:
+        stack.push(server)
         wait_until(lambda: "Compiling" in server.log, 60)
         early = [client.get("/health"), client.get("/ready"), client.post("/distances", json={"data": [1]})]
-        with server:
-            assert [response.status_code for response in early] == [200, 503, 503]
+        assert [response.status_code for response in early] == [200, 503, 503]
+        # These kernels are built on narrow vectors. Without AVX-512, so are those of every other test.
+        if LANES == 16:
+            wait_until(lambda: client.get("/ready").is_success, 240)
             assert server.log.count("Compiling") == 1
             for case in CASES:
                 check(client, case)
-            # The cache folder must be all that the service writes to.
-            assert client.post("/kmeans", json={"data": [1, 2, 9], "k": 2, "plots": ["scatter"]}).is_success
-            assert (tmp_path / "matplotlib").is_dir()
+
+
+def test_a_damaged_cache_is_replaced_and_is_all_that_is_written(tmp_path, monkeypatch):
+    sound = Path(numba.config.CACHE_DIR)
+    shutil.copytree(sound, tmp_path / sound.name)
+    next(tmp_path.rglob("*.nbc")).write_bytes(b"")
+    monkeypatch.delenv("MPLCONFIGDIR")
+    with Server(cache_dir=tmp_path, cache_seed=sound.parent, max_jobs=1) as server:
+        request = {"data": [1, 2, 9], "k": 2, "plots": ["scatter"]}
+        assert httpx.post(f"{server.url}/kmeans", json=request, timeout=60, trust_env=False).is_success
+        assert server.metric("worker_restarts_total") == 0
+    assert (tmp_path / "matplotlib").is_dir()
 
 
 def check(client, case):

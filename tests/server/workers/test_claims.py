@@ -190,3 +190,13 @@ async def test_what_a_refused_job_still_sends_is_ignored(pool):
     pool.admission.shrink(other)
     await run
     assert (run.starts, run.response) == (1, pattern(1))
+
+
+async def test_a_pool_whose_workers_cannot_start_says_so(monkeypatch):
+    monkeypatch.setattr("agrupa.server.workers.pool._RESTART_PAUSE", 0)
+    monkeypatch.setattr("agrupa.server.workers.pool._MOST_FAILED_STARTS", 2)
+    broken = Pool(Settings(max_jobs=1), loader="no_such_module")
+    broken.start()
+    assert not broken.is_broken
+    await until(lambda: broken.is_broken)
+    await broken.stop()
