@@ -21,8 +21,9 @@ def output_root(request, tmp_path, monkeypatch):
     if request.param != "hard links":
         monkeypatch.setattr(os, "link", unsupported)
     if request.param == "no unnamed files either":
-        monkeypatch.delattr(os, "O_TMPFILE")
-    with context.running(context.Context(Settings(output_root=tmp_path))):
+        # A kernel that does not know the flag sees only this part of it.
+        monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
+    with context.running(context.Context(Settings(output_root=tmp_path, cache_dir=tmp_path))):
         yield tmp_path
 
 
