@@ -25,5 +25,5 @@ ENV PATH=/opt/agrupa/bin:$PATH \
 USER 10001:10001
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=5s --start-period=180s \
-    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.getenv('AGRUPA_PORT', 8000))); c.request('GET', '/ready'); exit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client as h; from agrupa.settings import Settings; c = h.HTTPConnection('127.0.0.1', Settings().port); c.request('GET', '/ready'); exit(c.getresponse().status != 200)"]
 CMD ["agrupa", "serve"]

@@ -1,5 +1,5 @@
+# Builds that share a tag collide, so each service has its own. The images share their layers.
 x-agrupa: &agrupa
-  image: agrupa
   build: .
   init: true
   read_only: true
@@ -14,6 +14,7 @@ x-agrupa: &agrupa
 services:
   agrupa:
     <<: *agrupa
+    image: agrupa
     ports: ["127.0.0.1:8000:8000"]
 
   # docker compose --profile replicas up proxy
