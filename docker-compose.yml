@@ -31,6 +31,8 @@ services:
     depends_on: [replica-1, replica-2]
     restart: unless-stopped
     ports: ["127.0.0.1:8080:8080"]
+    # nginx connects anew for each request, and would run out of ports if each then rested for a minute.
+    sysctls: { net.ipv4.tcp_tw_reuse: 1 }
     volumes: ["./deploy/nginx.conf:/etc/nginx/nginx.conf:ro"]
 
   # docker compose --profile dask up agrupa-dask
