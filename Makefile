@@ -11,7 +11,7 @@ test: .venv/.dev
 	$(BIN)/pytest -q --ignore=tests/server/workers --numprocesses=2 --dist=loadfile $(ARGS)
 	$(BIN)/pytest -q tests/server/workers $(ARGS)
 
-# Needs Chromium and curl on the PATH.
+# Needs Chromium, curl and nginx on the PATH.
 test-browser: .venv/.dev
 	$(BIN)/pytest -q -m browser $(ARGS)
 
