@@ -1,5 +1,5 @@
+# Builds that share a tag collide, so each service has its own. The images share their layers.
 x-agrupa: &agrupa
-  image: agrupa
   build: .
   init: true
   read_only: true
@@ -14,6 +14,7 @@ x-agrupa: &agrupa
 services:
   agrupa:
     <<: *agrupa
+    image: agrupa
     ports: ["127.0.0.1:8000:8000"]
 
   # docker compose --profile replicas up proxy
@@ -30,6 +31,8 @@ services:
     depends_on: [replica-1, replica-2]
     restart: unless-stopped
     ports: ["127.0.0.1:8080:8080"]
+    # nginx connects anew for each request, and would run out of ports if each then rested for a minute.
+    sysctls: { net.ipv4.tcp_tw_reuse: 1 }
     volumes: ["./deploy/nginx.conf:/etc/nginx/nginx.conf:ro"]
 
   # docker compose --profile dask up agrupa-dask
