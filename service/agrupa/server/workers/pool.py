@@ -122,7 +122,10 @@ class Pool:
         while True:
             worker = Worker(self._setup)
             try:
-                became_ready = await self._await_ready(worker)
+                became_ready, has_compiled = await self._await_ready(worker)
+                if became_ready and has_compiled:
+                    # Compiling leaves 300 MiB in a process, outside the budget. A new one only reads the cache.
+                    continue
                 if became_ready:
                     self._enlist(worker)
                     await worker.gone.wait()
@@ -137,12 +140,14 @@ class Pool:
                 self._failed_starts += 1
                 await asyncio.sleep(_RESTART_PAUSE)
 
-    async def _await_ready(self, worker: Worker) -> bool:
-        """Returns False if the worker dies first."""
+    async def _await_ready(self, worker: Worker) -> tuple[bool, bool]:
+        """Returns whether the worker became ready before it died, and whether it compiled the kernels."""
+        has_compiled = False
         while (message := await worker.messages.get()) == ("compiling",):
+            has_compiled = True
             self.is_compiling = True
             log.info("Compiling kernels for this CPU. This happens once, and takes about a minute.")
-        return message == ("ready",)
+        return message == ("ready",), has_compiled
 
     def _enlist(self, worker: Worker) -> None:
         self.live.add(worker)

@@ -74,9 +74,14 @@ def main(socket_descriptor: int, shared_descriptor: int) -> None:
     shared = protocol.Shared(shared_descriptor)
     setup: protocol.Setup = channel.receive()
 
+    def announce_compiling() -> None:
+        channel.send("compiling")
+        # The compiler's garbage would fill a small container.
+        gc.enable()
+
     # What is loaded here lives for ever, so the collector need never look at it.
     gc.disable()
-    handle = importlib.import_module(setup.loader).load(setup.settings, lambda: channel.send("compiling"))
+    handle = importlib.import_module(setup.loader).load(setup.settings, announce_compiling)
     gc.freeze()
     gc.set_threshold(_COLLECTION_THRESHOLD)
     gc.enable()
