@@ -10,15 +10,16 @@ from agrupa.analyses.explain import explanation
 from agrupa.analyses.given_distances import read_distances, read_measurements
 from agrupa.analyses.opening import measured, read_raw
 from agrupa.analyses.request import Request
-from agrupa.analyses.result import Batches, LazyMatrix, Result, Subject, one_batch
+from agrupa.analyses.result import Batches, LazyMatrix, Result, Subject
 from agrupa.analyses.table_answer import coded_rows, table_answer
-from agrupa.context import Cost, hold, reserve, warn_undefined
-from agrupa.errors import OptionError
+from agrupa.context import Cost, current, hold, reserve, warn_undefined
+from agrupa.errors import OptionError, TooLargeError, in_bytes
 from agrupa.kernels.distances import matrix
 from agrupa.kernels.distances.formulas import RUSSELL_RAO
 from agrupa.kernels.distances.neighbors import nearest
 from agrupa.kernels.distances.space import Space, pair_work
-from agrupa.kernels.jit import Vector
+from agrupa.kernels.jit import IndexMatrix, Matrix, Vector
+from agrupa.parallel import spans
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import InMemory, Summary
@@ -34,11 +35,25 @@ from agrupa.schemas.distances import (
 )
 from agrupa.schemas.measure import MeasureUsed
 from agrupa.schemas.table import ReadingOptions
+from agrupa.tables.arrow_output import arrow_array, record_batch
 from agrupa.tables.interpret import interpret_like
 from agrupa.tables.rows import Rows
+from agrupa.tables.text_sizes import RUN_BYTES, runs_of_text, text_lengths
 
 # Distances that differ by less than this share differ by rounding alone.
 _ROUNDING = 1e-14
+# For an entry of a matrix: the most bytes that it is sent in, and the nanoseconds to write those.
+_ARROW_ENTRY = (8, 2)
+_TEXT_ENTRY = (26, 30)
+# Few callers could hold a larger matrix, and none can be counted on to read faster than a gigabit link.
+_LARGEST_MATRIX = 2**32
+_BYTES_PER_SECOND = 125_000_000
+_NO_MATRIX = (
+    "Ask for `neighbors` in place of the whole matrix. To cluster, /hierarchical with ward or single "
+    "linkage and /kmeans need no matrix."
+)
+# About so many entries of a matrix, or lines of neighbours, are written at a time.
+_BLOCK_ENTRIES = 2**17
 
 
 @dataclass(frozen=True)
@@ -99,26 +114,29 @@ def _kept_ids(rows: Rows) -> Any:
     return _ids(rows)[rows.numbers()]
 
 
-def _matrix_cost(pairs: _Pairs, condensed: bool, accept: str) -> Cost:
-    """The server may have to hold the whole response for a slow reader."""
+def _check_size(size: int) -> None:
+    """Refuse a matrix of `size` bytes if it is past the limit. What fits the memory budget never is."""
+    settings = current().settings
+    limit = min(_LARGEST_MATRIX, _BYTES_PER_SECOND * settings.timeout)
+    if size > limit and size > settings.budget:
+        raise TooLargeError(
+            f"The matrix would take about {in_bytes(size)} to send. The limit is {in_bytes(limit)}, or the "
+            f"service's {in_bytes(settings.budget)} of memory if that is more. {_NO_MATRIX}",
+            code="memory_limit",
+        )
+
+
+def _admit_matrix(pairs: _Pairs, condensed: bool, accept: str) -> None:
+    """It is sent as it is computed, so only a block is in memory. What makes tables of the blocks claims its own."""
     space = pairs.space
     count = len(pairs.batch)
     entries = count * (count - 1) // 2 if condensed else count * space.targets
-    if accept != media.ARROW:
-        entry_bytes = 26
-        entry_work = 30
-    else:
-        # Arrow is stored by columns, so a square matrix is also made whole before it is sent.
-        entry_bytes = 8 if condensed else 16
-        entry_work = 2
-    # The block that is being written, and each target's column name.
-    buffers = 40 * min(entries, 2**21) + 2_000 * space.targets
-    return Cost(
-        entry_bytes * entries + buffers,
-        entries * (pair_work(space) + entry_work),
-        "Ask for `neighbors` in place of the whole matrix. To cluster, /hierarchical with ward or single "
-        "linkage and /kmeans need no matrix.",
-    )
+    entry_bytes, entry_work = _ARROW_ENTRY if accept == media.ARROW else _TEXT_ENTRY
+    _check_size(entry_bytes * entries)
+    # A block has a few rows at least, however long they are. Its text grows in a buffer.
+    _, _, block = matrix.block_layout(space, condensed, _BLOCK_ENTRIES)[0]
+    memory = (costs.FLOAT_BYTES + 2 * entry_bytes) * block
+    hold(Cost(memory, entries * (pair_work(space) + entry_work), _NO_MATRIX))
 
 
 def _lazy_matrix(pairs: _Pairs, options: DistancesRequest) -> LazyMatrix:
@@ -152,6 +170,29 @@ def _lazy_matrix(pairs: _Pairs, options: DistancesRequest) -> LazyMatrix:
     )
 
 
+def _neighbor_lines(pairs: _Pairs, positions: IndexMatrix, values: Matrix, value_name: str) -> Iterator[Any]:
+    """A line for each neighbour, in batches of a bounded size: an id may be long, and is in many lines."""
+    ids = arrow_array(_kept_ids(pairs.batch.rows))
+    other_ids = ids if pairs.is_square else arrow_array(_kept_ids(pairs.other.rows))
+    lengths = text_lengths(ids)
+    other_lengths = text_lengths(other_ids)
+    # A block's row numbers and lengths, and the ids of two batches.
+    text = min(RUN_BYTES, positions.size * (lengths.max() + other_lengths.max()))
+    hold(costs.copies(8, min(positions.size, _BLOCK_ENTRIES), 1).plus(Cost(2 * text)))
+    for first, last in spans(positions.size, _BLOCK_ENTRIES):
+        own, ranks = np.divmod(np.arange(first, last), positions.shape[1])
+        others = positions.ravel()[first:last]
+        for start, stop in runs_of_text(lengths[own] + other_lengths[others]):
+            yield record_batch(
+                {
+                    "id": ids.take(arrow_array(own[start:stop])),
+                    "rank": ranks[start:stop] + 1,
+                    "neighbor": other_ids.take(arrow_array(others[start:stop])),
+                    value_name: values.ravel()[first + start : first + stop],
+                }
+            )
+
+
 def _neighbors(pairs: _Pairs, count: int, output: str) -> tuple[Neighbors, Batches]:
     """For JSON, and as a table with a line for each neighbour."""
     rows = pairs.batch.rows
@@ -160,7 +201,9 @@ def _neighbors(pairs: _Pairs, count: int, output: str) -> tuple[Neighbors, Batch
         raise OptionError(
             f"`neighbors` is {count:,}, but there are only {most:,} other rows.", option="neighbors"
         )
-    hold(costs.returned(len(rows) * (2 * count + 4), "some `neighbors`"))
+    # Positions, row numbers and distances, and the last two again with a place for each dropped row.
+    found = costs.copies(3 if rows.kept is None else 6, rows.sent, count)
+    hold(Cost(found.memory, 80 * len(rows) * count, "Leave out some `neighbors`."))
     with reserve(costs.pass_over_pairs(pairs.space, passes=1 + count / 20)):
         positions, values = nearest(pairs.space, count, pairs.is_square)
     numbers = pairs.other.rows.number(positions)
@@ -169,16 +212,7 @@ def _neighbors(pairs: _Pairs, count: int, output: str) -> tuple[Neighbors, Batch
         neighbors = Neighbors(indices=rows.spread(numbers), similarities=rows.spread(values))
     else:
         neighbors = Neighbors(indices=rows.spread(numbers), distances=rows.spread(values))
-
-    def columns() -> dict[str, Any]:
-        return {
-            "id": _kept_ids(rows).repeat(count),
-            "rank": np.tile(np.arange(1, count + 1), len(rows)),
-            "neighbor": _ids(pairs.other.rows)[numbers.ravel()],
-            output: values.ravel(),
-        }
-
-    return neighbors, one_batch(columns)
+    return neighbors, lambda: _neighbor_lines(pairs, positions, values, output)
 
 
 def _triangle(batch: Batch) -> Triangle:
@@ -202,7 +236,7 @@ def distances(request: Request[DistancesRequest]) -> Result:
     batch = dataset.in_memory(options.seed)
     pairs = _pairs(request, batch)
     if not options.neighbors and request.accept not in (media.SVG, media.PNG):
-        hold(_matrix_cost(pairs, options.layout == "condensed", request.accept))
+        _admit_matrix(pairs, options.layout == "condensed", request.accept)
     own = Distances(
         coded=coded_rows(dataset, "coded") if options.includes("coded") else None,
         explanation=explanation(batch, pairs.other, *options.explain) if options.explain else None,

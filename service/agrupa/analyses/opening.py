@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from agrupa.analyses.request import Request
-from agrupa.context import Cost, collect_warnings, hold
+from agrupa.context import Cost, collect_warnings, hold, scope
 from agrupa.errors import OptionError
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
@@ -17,11 +17,13 @@ from agrupa.prepare.scaling import warn_of_spread
 from agrupa.prepare.weights import with_weights
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.schemas.table import ReadingOptions, TableOptions
-from agrupa.tables import interpret
+from agrupa.tables import interpret, stored_types
 from agrupa.tables.given import given_labels, given_numbers
+from agrupa.tables.names import column_names, declared_names
 from agrupa.tables.raw import Cells, RawTable
 from agrupa.tables.sources import column_types
 from agrupa.tables.table import Column, Table
+from agrupa.tables.text_sizes import cost_of_typing, text_bytes
 from agrupa.tables.vectors import sent_names
 
 
@@ -35,18 +37,26 @@ def read_raw(request: Request[Any], name: str = "data") -> RawTable:
     # Each row also has an id and a label, as numbers and as JSON. Each column is a few Python objects.
     memory = rows * (costs.FLOAT_BYTES * columns + 64) + 2_000 * columns
     hold(Cost(memory, 3 * rows * columns + 5_000 * columns))
+    with request.reading.collecting():
+        hold(cost_of_typing(raw.columns))
     return raw
+
+
+def _id_bytes(raw: RawTable, table: Table, options: ReadingOptions) -> int:
+    name = next((column.name for column in table.columns if column.role == "id"), None)
+    if name is None:
+        return sum(len(given) for given in table.rows.ids if isinstance(given, str))
+    return text_bytes(raw.columns[column_names(raw, declared_names(options)).index(name)])
 
 
 def _in_memory(request: Request[Any], raw: RawTable, table: Table) -> InMemory:
     if isinstance(table.rows.ids, list):
-        # Each id is a Python string, and then JSON. The first thousand stand for all.
-        first_ids = table.rows.ids[:1000]
-        length = sum(len(str(name)) for name in first_ids) / len(first_ids)
-        hold(Cost(table.rows.sent * (64 + 4 * length)))
+        # Each id is a Python string, and then JSON or Arrow.
+        hold(Cost(64 * table.rows.sent + 4 * _id_bytes(raw, table, request.options)))
     sent = None
     if request.options.includes("table"):
-        hold(costs.copies(4, len(raw), len(raw.columns))._replace(advice="Leave out `table`."))
+        text = Cost(2 * sum(map(text_bytes, raw.columns)))
+        hold(costs.copies(4, len(raw), len(raw.columns)).plus(text)._replace(advice="Leave out `table`."))
         sent = raw
     return InMemory(Batch.of(table, sent))
 
@@ -62,10 +72,14 @@ def read_dataset(request: Request[TableOptions], label_column: str | None = None
     options = request.options
     if request.batches_from:
         source, runner = request.batches_from
-        head = source.head(column_types.head_rows(source))
-        typed = interpret.interpret(head, options, options.features, None, label_column)
-        headers = [column.header() for column in typed.columns]
-        columns = column_types.with_all_levels(headers, head, source, runner, options)
+        with scope():
+            head = column_types.head_of(source)
+            hold(cost_of_typing(head.columns))
+            typed = interpret.interpret(head, options, options.features, None, label_column)
+            headers = [column.header() for column in typed.columns]
+            stored = stored_types.by_name(head, source.schema.names)
+            del head, typed
+        columns = column_types.with_all_levels(headers, stored, source, runner, options)
         return Partitioned(source, runner, columns, options)
     raw = read_raw(request)
     table = interpret.interpret(raw, options, options.features, request.cells("ids"), label_column)
@@ -82,10 +96,10 @@ def read_dataset_like(request: Request[ReadingOptions], features: list[Column], 
     if request.batches_from:
         source, runner = request.batches_from
         # The batches give any warnings again.
-        with collect_warnings():
-            head = interpret.interpret_like(
-                source.head(column_types.head_rows(source)), options, features, order, "model"
-            )
+        with collect_warnings(), scope():
+            raw = column_types.head_of(source)
+            hold(cost_of_typing(raw.columns))
+            head = interpret.interpret_like(raw, options, features, order, "model")
         names = sent_names(features)
         file_names = dict(
             zip(names, interpret.matching_names(source.schema.names, names, "model"), strict=True)

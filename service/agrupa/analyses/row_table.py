@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Batches
-from agrupa.context import hold, warn
+from agrupa.context import current, hold, warn
 from agrupa.kernels.jit import Matrix
 from agrupa.methods.base import SoftPredictor
 from agrupa.methods.predictors import Predictor
@@ -23,7 +23,11 @@ from agrupa.schemas.table import ReadingOptions, TableAnswer
 from agrupa.tables.arrow_output import arrow_array, record_batch
 from agrupa.tables.sent import as_sent
 from agrupa.tables.sources.output import write_parquet
-from agrupa.tables.sources.runners import outcomes_held
+
+# An id and two results, and what is left of making them.
+_ROW_BYTES = 40
+# The share of the budget that a source's results may take while they wait to be sent.
+_MOST_HELD_SHARE = 0.5
 
 # From a batch to named arrays, each with an entry for every row that the batch was sent with.
 RowResults = Callable[[Batch], dict[str, Any]]
@@ -87,13 +91,11 @@ def row_table(request: Request[ReadingOptions], dataset: Dataset, results: RowRe
 
     def batches() -> Iterator[Any]:
         if isinstance(dataset, Partitioned):
-            # An id and two results for each row; or the row itself, which may be twice as large as Arrow.
-            bytes_per_row = 100 if any(column.role == "id" for column in dataset.columns) else 40
-            if options.includes("probabilities"):
-                bytes_per_row += 2 * costs.FLOAT_BYTES * k
-            if with_table:
-                bytes_per_row += 2 * dataset.source.unpacked_bytes // dataset.source.rows
-            hold(dataset.cost_of_outcomes(outcomes_held(), bytes_per_row))
+            probabilities = k if options.includes("probabilities") else 0
+            cost = dataset.cost_of_outcomes(_ROW_BYTES + 2 * costs.FLOAT_BYTES * probabilities, with_table)
+            if cost.memory > _MOST_HELD_SHARE * current().settings.budget:
+                return dataset.map_in_turn(tabulate, "labels", with_table)
+            hold(cost)
         return dataset.map(tabulate, "labels", as_sent=with_table)
 
     return batches

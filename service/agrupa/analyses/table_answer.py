@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agrupa.context import hold
+from agrupa.context import Cost, hold
 from agrupa.errors import OptionError
 from agrupa.kernels.jit import Matrix
-from agrupa.prepare import costs
 from agrupa.prepare.components import Components
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.pipeline import as_shown
@@ -39,7 +38,9 @@ def coded_rows(dataset: Dataset, extra: str) -> Matrix:
     """The rows as they were analysed, for the entry of `include` that asks for them."""
     if dataset.whole is None or dataset.metric.is_precomputed:
         raise OptionError(f"`{extra}` needs `data`, not `distances`.", option="include")
-    hold(costs.returned(dataset.whole.coded.size, f"`{extra}`"))
+    # A copy in the caller's terms. Its JSON is written in blocks, at about 40 ns a number.
+    coded = dataset.whole.coded
+    hold(Cost(2 * coded.nbytes, 40 * coded.size, f"Leave out `{extra}`."))
     return as_shown(dataset.preprocessor, dataset.whole.coded)
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from agrupa.analyses.catalogue import CATALOGUE
+from agrupa.context import Cost, hold
 from agrupa.errors import OptionError, TableError, listed, quoted
 from agrupa.job import Job
 from agrupa.operations.handler import answer
@@ -23,11 +24,18 @@ from agrupa.tables.lists import is_list_type
 from agrupa.tables.raw import EXACT_INTEGERS, RawTable, from_matrix
 
 _CELLS = {int, float, str, bool, type(None)}
+# The JSON, and the Python objects that are read from it.
+_MEMORY_PER_RESPONSE_BYTE = 3
 
 
 class _Collected(io.BytesIO):
     def start(self, headers: dict[str, str]) -> None:
         pass
+
+    def write(self, data: Any) -> int:
+        """No client takes the response away as it is written, so all of it is claimed."""
+        hold(Cost(_MEMORY_PER_RESPONSE_BYTE * len(data), 0, "The command line writes to a file as it goes."))
+        return super().write(data)
 
 
 def _series(value: Any) -> Any:

@@ -7,9 +7,11 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from agrupa.context import Cost, hold
 from agrupa.kernels.jit import Indices, Matrix
+from agrupa.parallel import progress
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset, Merge, Part, Task
@@ -21,7 +23,7 @@ from agrupa.prepare.steps import Preprocessor, Step
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.rows import Rows
 from agrupa.tables.sources.partitions import Source
-from agrupa.tables.sources.runners import Runner
+from agrupa.tables.sources.runners import Runner, outcomes_held
 from agrupa.tables.table import Column, Table
 from agrupa.tables.vectors import sent_names
 
@@ -91,11 +93,21 @@ class Partitioned(Dataset):
             reader, lambda batch: task(batch) if with_empty or len(batch) else None, merge, stage
         )
 
+    def _row_reader(self, as_sent: bool) -> BatchReader:
+        return replace(self._reader(with_ids=True), keeps_sent=as_sent)
+
     def map(self, task: Task[Part], stage: str, as_sent: bool = False) -> Iterator[Part]:
-        reader = replace(self._reader(with_ids=True), keeps_sent=as_sent)
+        reader = self._row_reader(as_sent)
         partitions = self.source.partitions
         for outcomes in self.runner.map(lambda item: list(reader.visit(item, task)), partitions, stage):
             yield from outcomes
+
+    def map_in_turn(self, task: Task[Part], stage: str, as_sent: bool) -> Iterator[Part]:
+        """As `map`, but on this thread alone, which holds one batch's outcome at a time."""
+        reader = self._row_reader(as_sent)
+        for partition in self.source.partitions:
+            progress(stage, partition.first_row / self.source.rows)
+            yield from reader.visit(partition, task)
 
     def _gather(self, count: int, choose: Callable[[Batch], Indices]) -> Batch:
         """About `count` rows: in each batch, those at the positions that `choose` gives."""
@@ -157,8 +169,19 @@ class Partitioned(Dataset):
         resident.summary = self.summary
         return resident
 
-    def cost_of_outcomes(self, partitions_held: int, bytes_per_row: float) -> Cost:
-        """Holding an outcome for each row of some of the largest partitions."""
-        largest = max(partition.rows for partition in self.source.partitions)
-        rows = min(self.source.rows, partitions_held * largest)
-        return Cost(rows * bytes_per_row, 0, "Write the source in smaller row groups.")
+    def cost_of_outcomes(self, bytes_per_row: float, as_sent: bool) -> Cost:
+        """The outcomes that `map` holds at once, if each has the rows' ids or all their columns, and this besides."""
+        partitions = self.source.partitions
+        reader = self._row_reader(as_sent)
+        sizes = [bytes_per_row * partition.rows for partition in partitions]
+        if as_sent:
+            # A cell's number or offset, and its copy as it was read.
+            names = reader.file_columns
+            cells = [partition.rows * partition.width(names) for partition in partitions]
+            sizes = [size + 2 * costs.FLOAT_BYTES * count for size, count in zip(sizes, cells, strict=True)]
+        else:
+            names = [reader.id_column] if reader.id_column else []
+        if not all(pa.types.is_primitive(self.source.schema.field(name).type) for name in names):
+            texts = self.runner.map(lambda partition: partition.text_size(names), partitions, "text")
+            sizes = [size + 2 * text for size, text in zip(sizes, texts, strict=True)]
+        return Cost(sum(sorted(sizes)[-outcomes_held() :]))

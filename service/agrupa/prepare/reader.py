@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agrupa.context import Cost, hold, scope
+from agrupa.context import Cost, hold, reserve, scope
 from agrupa.errors import AgrupaError
 from agrupa.kernels.jit import Indices
 from agrupa.prepare.batch import Batch
@@ -20,6 +20,7 @@ from agrupa.tables.interpret import interpret_like
 from agrupa.tables.raw import find_empty_rows
 from agrupa.tables.sources.partitions import Partition, flat_column
 from agrupa.tables.table import Column, Table
+from agrupa.tables.text_sizes import cost_of_typing
 
 # A partition, or its batches where they have been kept in memory.
 Item = Partition | list[Batch]
@@ -38,6 +39,13 @@ class BatchReader:
     id_column: str | None = None
     keeps_sent: bool = False
 
+    @property
+    def file_columns(self) -> list[str]:
+        """The names of all the columns that are read."""
+        if self.keeps_sent:
+            return list(self.schema.names)
+        return list(dict.fromkeys(self.names if self.id_column is None else [*self.names, self.id_column]))
+
     def _empty_rows(self, arrow: Any, start: int, in_partition: Callable[[], NDArray[np.bool_]]) -> Indices:
         """Only a row that is empty in the columns that were read calls for a look at the others."""
         if len(self.schema) == 1:
@@ -47,7 +55,8 @@ class BatchReader:
 
     def _batch(self, arrow: Any, first_row: int, empty_rows: Indices) -> Batch:
         raw = from_arrow(arrow.select(self.names), first_row, empty_rows)
-        table = interpret_like(raw, self.options, self.columns, self.names, "source")
+        with reserve(cost_of_typing(raw.columns)):
+            table = interpret_like(raw, self.options, self.columns, self.names, "source")
         columns = [
             own.with_values(read.values) for own, read in zip(self.columns, table.columns, strict=True)
         ]
@@ -64,11 +73,9 @@ class BatchReader:
         return self.preprocessor.apply(Batch.of(table, sent))
 
     def _read(self, partition: Partition, task: Task[Part]) -> Iterator[Part]:
-        wanted = self.names if self.id_column is None else [*self.names, self.id_column]
         empty_in_partition = cache(lambda: partition.empty_rows(self.schema.names))
         start = 0
-        names = self.schema.names if self.keeps_sent else list(dict.fromkeys(wanted))
-        for arrow in partition.tables(names, least_width=len(self.columns)):
+        for arrow in partition.tables(self.file_columns, least_width=len(self.columns)):
             try:
                 with scope():
                     # As Arrow, as numbers column by column, and as a matrix. A vector claims its own parts.

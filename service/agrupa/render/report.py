@@ -5,8 +5,11 @@ import math
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agrupa.render.plots.style import colour
+from agrupa.render.whole_text import claimed
 from agrupa.schemas.table import TableAnswer
 
+# For each character: in its piece, in the page (two bytes, with its Greek letters), and twice while it is encoded.
+_PAGE_COPIES = 6
 _CAPTIONS = {
     "scatter": "Each dot is a row. Rows that lie close together are alike.",
     "profiles": "What sets the clusters apart, strongest first. Dots to the right are above the overall average.",
@@ -32,4 +35,7 @@ _templates.filters |= {"figure": _figure, "colour": colour}
 def report(answer: TableAnswer, pictures: dict[str, str]) -> str:
     """The page for an answer of /analyze. `pictures` holds our own SVG, in which users' text is escaped."""
     figures = [(pictures[name], caption) for name, caption in _CAPTIONS.items() if name in pictures]
-    return _templates.get_template("report.html").render(vars(answer), figures=figures)
+    pieces = _templates.get_template("report.html").generate(vars(answer), figures=figures)
+    return "".join(
+        claimed(pieces, _PAGE_COPIES, "Use shorter column names and levels, or ask for no report.")
+    )

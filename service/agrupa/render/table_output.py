@@ -12,11 +12,15 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from agrupa.analyses.result import LazyMatrix, Result
+from agrupa.context import Cost, current, hold, reserve, scope
 from agrupa.parallel import spans
-from agrupa.render.json_output import BLOCK_ENTRIES, to_json
+from agrupa.prepare import costs
+from agrupa.render.json_output import BLOCK_ENTRIES, json_pieces
+from agrupa.render.whole_text import claimed
 from agrupa.tables.arrow_output import arrow_array
 from agrupa.tables.lists import as_json_text, cell_count, holds_lists, is_list_type, is_number_type
 from agrupa.tables.raw import as_text
+from agrupa.tables.text_sizes import decoded_size
 
 # A spreadsheet runs a cell that starts so as a formula. A leading apostrophe keeps it text.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
@@ -24,6 +28,18 @@ _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _SIGNED_NUMBER = r"^ *[-+][ \d.,']*([eE][-+]?\d+)? ?%? *$"
 # A batch costs something for each of a square matrix's many columns, so its blocks are larger.
 _SQUARE_BLOCK_ENTRIES = 16 * BLOCK_ENTRIES
+# Arrow is stored by columns, so there a square matrix is one batch, if that takes at most this share of the budget.
+_ONE_BATCH_SHARE = 0.5
+# For each column of a square matrix: its array, its field, and what the writer keeps of it.
+_MEMORY_PER_COLUMN = 2_000
+# In pieces, joined, in the schema, and in the message that carries that.
+_METADATA_COPIES = 6
+# Text is cast, guarded, chosen between, and quoted in the writer's buffer.
+_CSV_TEXT_COPIES = 4
+# A number has up to 25 characters, which are copied once more.
+_CSV_NUMBER_BYTES = 50
+# Arrow's writer makes the text of this many rows at a time.
+_CSV_WRITER_ROWS = 1024
 
 
 class _Stream(io.RawIOBase):
@@ -46,14 +62,23 @@ def _condensed_batches(matrix: LazyMatrix) -> Iterator[Any]:
         yield pa.RecordBatch.from_arrays([values], [matrix.value_name])
 
 
-def _square_batches(matrix: LazyMatrix, at_once: bool) -> Iterator[Any]:
+def _square_batches(matrix: LazyMatrix, for_arrow: bool) -> Iterator[Any]:
     """A column of ids, then one for each target."""
     names = ["id", *map(as_text, matrix.column_ids.tolist())]
     ids = arrow_array(matrix.row_ids)
-    if at_once:
+    entries = len(matrix.row_ids) * len(matrix.column_ids)
+    # Each name is in the schema of two batches, and in the header that is written.
+    hold(Cost(_MEMORY_PER_COLUMN * len(names) + _METADATA_COPIES * sum(map(len, names))))
+    whole = costs.copies(1, entries, 1)
+    if for_arrow and (
+        entries <= _SQUARE_BLOCK_ENTRIES or whole.memory <= _ONE_BATCH_SHARE * current().settings.budget
+    ):
+        hold(whole)
         columns = next(matrix.transposed(np.iinfo(np.int64).max)).reshape(len(names) - 1, -1)
         yield pa.RecordBatch.from_arrays([ids, *map(arrow_array, columns)], names)
         return
+    # A block as it is computed, and two of them by columns.
+    hold(costs.copies(3, max(matrix.block_lengths(_SQUARE_BLOCK_ENTRIES)), 1))
     done = 0
     for block in matrix.blocks(_SQUARE_BLOCK_ENTRIES):
         rows = block.reshape(-1, len(names) - 1)
@@ -66,17 +91,17 @@ def _batches(result: Result, for_arrow: bool) -> Iterator[Any]:
         return result.table()
     if result.table.column_ids is None:
         return _condensed_batches(result.table)
-    # Arrow is stored by columns, so there a square matrix is one batch.
-    return _square_batches(result.table, at_once=for_arrow)
+    return _square_batches(result.table, for_arrow)
 
 
 def _write_stream(result: Result, sink: Any) -> None:
     summary = result.answer.without(*result.tabulated)
     if silhouette := getattr(summary, "silhouette", None):
         summary = summary.updated(silhouette=silhouette.without("values", "neighbors"))
+    metadata = b"".join(claimed(json_pieces(summary), _METADATA_COPIES, "Ask for a JSON response."))
     batches = _batches(result, for_arrow=True)
     first = next(batches)
-    with pa.ipc.new_stream(sink, first.schema.with_metadata({"agrupa": to_json(summary)})) as writer:
+    with pa.ipc.new_stream(sink, first.schema.with_metadata({"agrupa": metadata})) as writer:
         for batch in chain([first], batches):
             writer.write_batch(batch)
 
@@ -95,7 +120,8 @@ def arrow_size(result: Result) -> int | None:
     blank = np.empty(max(lengths))
     blank_matrix = replace(matrix, blocks=lambda _: (blank[:length] for length in lengths))
     counter = pa.MockOutputStream()
-    _write_stream(replace(result, table=blank_matrix), counter)
+    with scope():
+        _write_stream(replace(result, table=blank_matrix), counter)
     return int(counter.size())
 
 
@@ -145,17 +171,42 @@ def _with_lists_as_text(columns: list[Any]) -> Iterator[list[Any]]:
         yield [as_json_text(values) if holds_lists(values) else values for values in run]
 
 
+def _csv_cost(batch: Any, decimal_comma: bool) -> Cost:
+    """With a decimal comma, all of a batch's numbers become text at once."""
+    rows = len(batch) if decimal_comma else min(len(batch), _CSV_WRITER_ROWS)
+    others = [place for place, kind in enumerate(batch.schema.types) if not pa.types.is_primitive(kind)]
+    text = sum(decoded_size(batch.column(place)) for place in others)
+    memory = _CSV_TEXT_COPIES * text + _CSV_NUMBER_BYTES * rows * batch.num_columns
+    return Cost(memory, 0, "Ask for an Arrow response.")
+
+
+def _later_texts(result: Result) -> list[Any]:
+    """The ids of `neighbors`, which the first batch may not show all of."""
+    fields = vars(result.answer)
+    ids = [fields.get("ids"), fields.get("against_ids")] if "neighbors" in fields else []
+    arrays = [arrow_array(own) for own in ids if isinstance(own, list)]
+    return [array for array in arrays if pa.types.is_string(array.type)]
+
+
 def write_csv(result: Result, write: Callable[[Any], object], style: str, is_as_sent: bool) -> None:
     """With `is_as_sent`, text may be the caller's numbers as they were typed, and those must stay numbers."""
-    delimiter = ";" if style == "semicolon" else ","
-    for place, batch in enumerate(_batches(result, for_arrow=False)):
-        columns = [_for_spreadsheet(values, style == "semicolon", is_as_sent) for values in batch.columns]
+    decimal_comma = style == "semicolon"
+    delimiter = ";" if decimal_comma else ","
+
+    def write_batch(batch: Any, is_first: bool) -> None:
+        columns = [_for_spreadsheet(values, decimal_comma, is_as_sent) for values in batch.columns]
         texts = [values for values in columns if pa.types.is_string(values.type)]
-        if place == 0:
-            write(_header(batch.schema.names, delimiter, texts))
+        if is_first:
+            write(_header(batch.schema.names, delimiter, texts + _later_texts(result)))
         # Arrow quotes all text, or none.
         is_bare = is_as_sent and not any(map(holds_lists, columns)) and not _need_quotes(texts, delimiter)
         quoting = "none" if is_bare else "needed"
-        options = arrow_csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=quoting)
+        options = arrow_csv.WriteOptions(
+            include_header=False, batch_size=_CSV_WRITER_ROWS, delimiter=delimiter, quoting_style=quoting
+        )
         for run in _with_lists_as_text(columns):
             arrow_csv.write_csv(pa.RecordBatch.from_arrays(run, batch.schema.names), _Stream(write), options)
+
+    for place, batch in enumerate(_batches(result, for_arrow=False)):
+        with reserve(_csv_cost(batch, decimal_comma)):
+            write_batch(batch, is_first=place == 0)

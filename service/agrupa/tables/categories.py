@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from agrupa.context import warn
+from agrupa.context import Cost, hold, warn
 from agrupa.errors import OptionError, TableError, listed, quoted
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.tables.number_text import NOT_AVAILABLE
-from agrupa.tables.raw import EXACT_INTEGERS, Cells, as_text
+from agrupa.tables.raw import EXACT_INTEGERS, Cells, as_text, is_text
 from agrupa.tables.rows import Rows
 from agrupa.tables.table import Level
 
@@ -26,6 +26,10 @@ BLANK = "(blank)"
 _FIRST_LOOK = 4
 # The lengths of codes such as EU and LATAM.
 _CODE_LENGTHS = range(2, 6)
+
+# A level is kept in Python, and spelled in several ways to be compared. Each spelling is an object too.
+_COPIES_OF_LEVEL = 5
+_MEMORY_PER_LEVEL = 300
 
 # What two values must share to be the same level. None matches nothing.
 _Key = Callable[[Level], Hashable]
@@ -85,6 +89,12 @@ def _whole_as_int(value: Level) -> Level:
     return value
 
 
+def cost_of_levels(values: Any) -> Cost:
+    """Making levels of an Arrow array of distinct values."""
+    memory = _COPIES_OF_LEVEL * values.nbytes + _MEMORY_PER_LEVEL * len(values)
+    return Cost(memory, 0, "Leave out the columns of long text.")
+
+
 def distinct_values(cells: Cells) -> Distinct:
     """A column's distinct values, in the order in which they first appear."""
     if isinstance(cells, np.ndarray):
@@ -93,6 +103,8 @@ def distinct_values(cells: Cells) -> Distinct:
     if pa.types.is_temporal(cells.type):
         cells = cells.cast(pa.string())
     encoded = cells.dictionary_encode()
+    if is_text(cells):
+        hold(cost_of_levels(encoded.dictionary))
     codes = encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
     return Distinct(codes, list(map(_whole_as_int, encoded.dictionary.to_pylist())))
 

@@ -11,7 +11,7 @@ from agrupa.errors import TableError
 from agrupa.kernels.jit import Vector
 from agrupa.parallel import spans
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.arrow.arrow_cells import as_arrow, decoded_size, is_binary_type, is_opaque, is_text_type
+from agrupa.tables.arrow.arrow_cells import as_arrow, is_opaque
 from agrupa.tables.arrow.arrow_extensions import extension_of
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.limits import admit_unpacked
@@ -19,6 +19,7 @@ from agrupa.tables.lists import as_json_text, cell_count, holds_lists, is_mixed
 from agrupa.tables.names import column_names, declared_names
 from agrupa.tables.number_text import blank_to_null
 from agrupa.tables.raw import EXACT_INTEGERS, Cells, RawTable
+from agrupa.tables.text_sizes import decoded_size, is_binary_type, is_text_type
 
 # No leading zero, as codes have, and no more than the 15 digits that a float always keeps, as long ids have.
 _WHOLE_PART = r"-?(0|[1-9]\d{0,14})"
@@ -56,7 +57,7 @@ def _with_sent_type(raw: RawTable, place: int) -> Any:
         return column
     # Parquet's text and bytes were read as dictionaries.
     if is_opaque(field):
-        admit_unpacked(sum(map(decoded_size, column.chunks)), f"Column '{field.name}'")
+        admit_unpacked(decoded_size(column), f"Column '{field.name}'")
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     try:
@@ -69,7 +70,7 @@ def _with_sent_type(raw: RawTable, place: int) -> Any:
 def _opaque_texts(field: Any, column: Any) -> Any:
     """JSON, or hexadecimal for bytes."""
     # Each struct spells its fields' names out.
-    size = column.nbytes + sum(map(decoded_size, column.chunks)) + cell_count(column) * len(str(field.type))
+    size = max(column.nbytes, decoded_size(column)) + cell_count(column) * len(str(field.type))
     hold(Cost(_MEMORY_PER_OPAQUE_BYTE * size, _WORK_PER_OPAQUE_BYTE * size, "Ask for an Arrow response."))
     storage = extension_of(field).storage
     parts = [column[start:stop] for start, stop in spans(len(column), _OPAQUE_ROWS)]

@@ -12,6 +12,7 @@ from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.lists import decoded, is_mixed
 from agrupa.tables.raw import Cells, RawTable, cells_of, find_empty_rows
 from agrupa.tables.rows import Rows
+from agrupa.tables.text_sizes import text_bytes
 
 # Each completes "3 rows were dropped …".
 SKIPPED = "by `skip_rows`"
@@ -67,7 +68,7 @@ def kept_cells(raw: RawTable, rows: Rows) -> RawTable:
     """The table with only the kept rows, for parsing. If those are all, nothing is copied."""
     if rows.kept is None:
         return raw
-    copy_size = 8 * len(rows) * len(raw.columns)
+    copy_size = 8 * len(rows) * len(raw.columns) + sum(map(text_bytes, raw.columns))
     context.hold(Cost(copy_size, copy_size))
     if raw.matrix is None:
         return replace(raw, columns=[_taken(cells, rows.kept) for cells in raw.columns])

@@ -18,6 +18,7 @@ from agrupa.tables.arrow.arrow_extensions import (
 from agrupa.tables.limits import admit_unpacked
 from agrupa.tables.lists import as_floats, is_list_type, is_number_type
 from agrupa.tables.raw import Cells, is_text
+from agrupa.tables.text_sizes import decoded_size, entries_of, is_text_type, is_view_type
 
 _FLOAT = pa.float64()
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -26,34 +27,9 @@ _WHOLE_DECIMAL = pa.decimal256(76, 0)
 _MONTH_DAY_NANO = pa.month_day_nano_interval()
 
 
-def is_text_type(kind: Any) -> bool:
-    """Whether an Arrow type is one of its kinds of string."""
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def is_binary_type(kind: Any) -> bool:
-    """Whether an Arrow type is one of its kinds of bytes."""
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or type(kind) is pa.FixedSizeBinaryType
-
-
 def as_arrow(cells: Cells) -> Any:
     """Cells as an Arrow array, with null for NaN."""
     return pa.array(cells, mask=np.isnan(cells)) if isinstance(cells, np.ndarray) else cells
-
-
-def decoded_size(array: Any) -> int:
-    """The bytes of text that an array's dictionaries stand for. One long text may be in every row."""
-    kind = array.type
-    if isinstance(kind, pa.BaseExtensionType):
-        return decoded_size(array.storage)
-    if pa.types.is_struct(kind):
-        return sum(map(decoded_size, array.flatten()))
-    if is_list_type(kind) or pa.types.is_map(kind):
-        return decoded_size(array.values)
-    if pa.types.is_dictionary(kind) and (is_text_type(kind.value_type) or is_binary_type(kind.value_type)):
-        lengths = pc.binary_length(array.dictionary.cast(pa.large_binary()))
-        return int(pc.sum(lengths.take(array.indices)).as_py() or 0)
-    return 0
 
 
 def _numbers(array: Any) -> Cells:
@@ -138,9 +114,14 @@ def is_opaque(field: Any) -> bool:
     return _conversion(field) is None
 
 
+def _admit_decoded(name: str, size: int) -> None:
+    # The buffer grows with some to spare.
+    admit_unpacked(size, f"Column '{name}'", memory_per_byte=1.5)
+
+
 def _repeated(name: str, cells: Cells, indices: Any) -> Cells:
     if is_text(cells):
-        admit_unpacked(pc.sum(pc.binary_length(cells).take(indices)).as_py() or 0, f"Column '{name}'")
+        _admit_decoded(name, pc.sum(pc.binary_length(cells).take(indices)).as_py() or 0)
     taken = as_arrow(cells).take(indices)
     return _numbers(taken) if isinstance(cells, np.ndarray) else taken
 
@@ -149,14 +130,14 @@ def _converted(name: str, array: Any, convert: Conversion) -> Cells:
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
         return _converted(name, array.storage, convert)
-    if pa.types.is_dictionary(kind):
-        return _repeated(name, _converted(name, array.dictionary, convert), array.indices)
-    if pa.types.is_run_end_encoded(kind):
-        runs = np.searchsorted(array.run_ends.to_numpy(), array.offset + np.arange(len(array)), "right")
-        return _repeated(name, _converted(name, array.values, convert), pa.array(runs))
+    if isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType):
+        values, indices = entries_of(array)
+        return _repeated(name, _converted(name, values, convert), indices)
+    if is_view_type(kind):
+        _admit_decoded(name, decoded_size(array))
     if is_list_type(kind) and pa.types.is_dictionary(kind.value_type):
         # Parquet's text is read as dictionaries, inside lists too.
-        admit_unpacked(decoded_size(array), f"Column '{name}'")
+        _admit_decoded(name, decoded_size(array))
         array = array.cast(pa.large_list(kind.value_type.value_type))
     return convert(array)
 

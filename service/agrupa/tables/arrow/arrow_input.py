@@ -26,6 +26,7 @@ from agrupa.tables.arrow.parquet_file import (
     open_parquet,
     sent_schema,
 )
+from agrupa.tables.arrow.parquet_text import TextMeter, is_delta_encoded, text_places
 from agrupa.tables.limits import admit_unpacked, unpacked_limit
 from agrupa.tables.lists import cell_count, is_list_type
 from agrupa.tables.raw import Cells, RawTable, StoredType, check_width, from_matrix
@@ -205,6 +206,36 @@ def _read_all(parquet: Any) -> Any:
     return pa.concat_tables(parquet.read_row_group(group, use_threads=use_threads) for group in groups)
 
 
+def _has_extension(kind: Any) -> bool:
+    inner = (kind.field(place).type for place in range(kind.num_fields))
+    return isinstance(kind, pa.BaseExtensionType) or any(map(_has_extension, inner))
+
+
+def _admit_text(file: Any, footer: Any) -> list[str]:
+    """One long text may be in every row, so text is measured before it is copied.
+
+    Returns the paths of the columns to read as dictionaries, which are measured later. Arrow can read the
+    others only decoded.
+    """
+    metadata = footer.metadata
+    schema = footer.schema_arrow
+    extensions = text_places(metadata, [field.name for field in schema if _has_extension(field.type)])
+    paths = []
+    decoded = []
+    for place in text_places(metadata, schema.names):
+        column = metadata.schema.column(place)
+        if column.physical_type != "BYTE_ARRAY" or place in extensions or is_delta_encoded(metadata, place):
+            decoded.append(place)
+        else:
+            paths.append(column.path)
+    if decoded:
+        meter = TextMeter(file, metadata, decoded)
+        for place in decoded:
+            text = meter.measure(range(metadata.num_row_groups), place, enough_bytes=unpacked_limit())
+            admit_unpacked(int(text.total), "The text in the Parquet file", memory_per_byte=2)
+    return paths
+
+
 def read_parquet(data: Any) -> RawTable:
     """The table in a Parquet file."""
     with _unreadable_unless("a Parquet file"):
@@ -217,8 +248,7 @@ def read_parquet(data: Any) -> RawTable:
         cells += sum(map(sum, list_entries(metadata).values()))
         size = max(8 * cells, sum(group.total_byte_size for group in groups))
         admit_unpacked(size, "The Parquet file")
-        # As dictionaries, so that one long text in every row is measured before it is copied.
-        texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
+        texts = _admit_text(file, footer)
         table = _read_all(open_parquet(file, metadata=metadata, read_dictionary=texts))
         table.validate(full=True)
         schema = sent_schema(footer)

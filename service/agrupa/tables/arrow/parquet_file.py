@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from agrupa.tables.arrow.arrow_cells import is_text_type
 from agrupa.tables.arrow.arrow_declarations import Declarations, declared_indexes, ordered_by
 from agrupa.tables.arrow.arrow_extensions import NAME_KEY, PARQUET_INTERVAL, extension_of
 from agrupa.tables.arrow.pandas_metadata import categorical_columns, index_columns
 from agrupa.tables.raw import StoredType
+from agrupa.tables.text_sizes import is_text_type
 
 _STORED_SCHEMA_KEY = b"ARROW:schema"
 

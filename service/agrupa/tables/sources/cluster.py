@@ -8,10 +8,12 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from agrupa import context, parallel
 from agrupa.errors import AgrupaError, UnavailableError, unforeseen
+from agrupa.tables.sources.footers import MISSING_FILE, UNREADABLE_FILE, SourceFile
 from agrupa.tables.sources.runners import Runner, Task
 
 _CONNECT_SECONDS = 3
@@ -28,13 +30,31 @@ def _unavailable(reason: str) -> UnavailableError:
     return UnavailableError(f"The Dask {reason}. Try again, or tell the operator.", code="dask_unavailable")
 
 
+@dataclass(frozen=True)
+class _Unopened:
+    """The outcome of a task whose file the Dask worker could not open. `code` is that of its error."""
+
+    file: SourceFile
+    code: str
+
+    def error(self) -> UnavailableError:
+        """The cluster's fault. Raises the file's own instead, if this process cannot open it either."""
+        with self.file.opened():
+            verb = "cannot see" if self.code == MISSING_FILE else "cannot read"
+        return UnavailableError(
+            f"A Dask worker {verb} the file '{self.file.name}', though the service can. Tell the operator to "
+            "mount the data root on every Dask worker, readable and at the same path as on the service.",
+            code="dask_unavailable",
+        )
+
+
 def _run(pickled_task: bytes, item: Any) -> Any:
     """The task stays pickled until here, so the scheduler needs no kernels.
 
     Failures are returned, not raised: Dask would log them, with the caller's data.
     """
     try:
-        if isinstance(item, AgrupaError):
+        if isinstance(item, AgrupaError | _Unopened):
             return item
         task = pickle.loads(pickled_task)
         # An item is pickled, or is the outcome and warnings of a task that was kept.
@@ -42,6 +62,8 @@ def _run(pickled_task: bytes, item: Any) -> Any:
         with context.collect_warnings() as warnings:
             return task(argument), warnings
     except AgrupaError as error:
+        if error.code in (MISSING_FILE, UNREADABLE_FILE):
+            return _Unopened(argument.file, error.code)
         return error.with_traceback(None)
     except Exception as error:
         return unforeseen(error)
@@ -81,6 +103,8 @@ class _DaskRunner:
                 self._live_workers()
                 next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
         outcome = future.result()
+        if isinstance(outcome, _Unopened):
+            raise outcome.error()
         if isinstance(outcome, AgrupaError):
             raise outcome
         result, warnings = outcome

@@ -27,6 +27,10 @@ from agrupa.tables.raw import EXACT_INTEGERS, StoredType, check_width
 from agrupa.tables.sources.discovery import Found
 from agrupa.tables.sources.hive import partition_values
 
+# The codes of the errors for a file that cannot be opened.
+MISSING_FILE = "missing_file"
+UNREADABLE_FILE = "unreadable_file"
+
 
 @dataclass(frozen=True)
 class SourceFile:
@@ -39,16 +43,27 @@ class SourceFile:
     constants: Mapping[str, Any] = field(default_factory=dict)
     ranges: Mapping[str, range] = field(default_factory=dict)
 
+    def _open(self) -> Any:
+        try:
+            # Arrow reads a local file without the GIL.
+            return pa.OSFile(self.path) if "file" in self.system.protocol else self.system.open(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._error("is no longer there", MISSING_FILE) from None
+        except PermissionError:
+            raise self._error(
+                "may not be read by the service. Check its permissions", UNREADABLE_FILE
+            ) from None
+        except (OSError, ValueError):
+            raise self._error("cannot be opened. Check the storage that it is on", UNREADABLE_FILE) from None
+
+    def _error(self, fault: str, code: str) -> TableError:
+        return TableError(f"The file '{self.name}' {fault}.", code=code, option="source")
+
     @contextmanager
     def opened(self) -> Iterator[tuple[Any, Any]]:
         """The file, and its Parquet reader. Any failure to read inside the block is blamed on the file."""
         try:
-            # Arrow reads a local file without the GIL.
-            with (
-                pa.OSFile(self.path)
-                if "file" in self.system.protocol
-                else self.system.open(self.path) as file
-            ):
+            with self._open() as file:
                 yield (
                     file,
                     open_parquet(file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True),
@@ -56,11 +71,7 @@ class SourceFile:
         except (pa.ArrowException, OSError, ValueError) as error:
             if isinstance(error, MemoryError):
                 raise
-            raise TableError(
-                f"The file '{self.name}' is damaged, is not Parquet, or cannot be opened.",
-                code="damaged_file",
-                option="source",
-            ) from None
+            raise self._error("is damaged, or is not Parquet", "damaged_file") from None
 
     def with_added_columns(self, schema: Any) -> Any:
         """The fields of the stored columns, then those of the others."""

@@ -1,7 +1,9 @@
 """A source as partitions: runs of row groups, each read in batches of a bounded size."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,22 +11,27 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from agrupa import context
+from agrupa.context import Cost
 from agrupa.errors import TableError
 from agrupa.tables.arrow.arrow_cells import as_arrow, column_cells
 from agrupa.tables.arrow.arrow_declarations import Declarations
 from agrupa.tables.arrow.arrow_input import from_arrow, raw_table
 from agrupa.tables.arrow.pandas_metadata import range_column
 from agrupa.tables.arrow.parquet_file import has_nested_dictionaries
+from agrupa.tables.arrow.parquet_text import TextMeter, TextSize, cost_of_pages, rows_within, text_places
 from agrupa.tables.raw import RawTable, find_empty_rows
 from agrupa.tables.sources.common_types import common_schema, conformed, unlike
 from agrupa.tables.sources.discovery import find_files
 from agrupa.tables.sources.footers import SourceFile, declared_in_all, has_long_numbers, read_footers
+from agrupa.tables.text_sizes import RUN_BYTES, decoded_size, text_lengths
 
 # 8 MiB of numbers in a batch, which bounds memory, and ten batches in a task, which hides Dask's overhead.
 BATCH_CELLS = 2**20
 _PARTITION_CELLS = 10 * 2**20
 # In shorter batches, the cost of each column would outweigh that of its cells.
 _LEAST_BATCH_ROWS = 256
+# However large a source's rows are, this many are enough to type its columns.
+LEAST_HEAD_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Partition:
     rows: int
     # For each column that holds lists, their mean length in the row group where that is largest.
     lengths: Mapping[str, int]
+    # The text that has been measured, by its column's place in the file and the rows that were asked for.
+    _texts: dict[tuple[int, float], TextSize] = field(default_factory=dict, compare=False, repr=False)
 
     def width(self, columns: Sequence[str]) -> int:
         """The cells of a row in some columns, where each entry of a list counts as one."""
@@ -59,18 +68,43 @@ class Partition:
             fault = f"has a value in '{name}' that the other files' type cannot hold"
             raise unlike(self.file.name, fault, name) from None
 
-    def tables(self, columns: Sequence[str], least_width: int = 1) -> Iterator[Any]:
-        """Some columns, as Arrow tables of a bounded size. Once typed, a row has `least_width` cells or more."""
+    def _text_sizes(self, file: Any, metadata: Any, places: list[int], rows: float) -> list[TextSize]:
+        """For some of the file's flat columns, in the first `rows` or more."""
+        if unknown := [place for place in places if (place, rows) not in self._texts]:
+            meter = TextMeter(file, metadata, unknown)
+            for place in unknown:
+                self._texts[place, rows] = meter.measure(self.row_groups, place, enough_rows=rows)
+        return [self._texts[place, rows] for place in places]
+
+    def text_size(self, columns: Sequence[str]) -> float:
+        """The most bytes of text in some columns."""
+        with self.file.opened() as (file, parquet):
+            places = text_places(parquet.metadata, columns)
+            return sum(text.total for text in self._text_sizes(file, parquet.metadata, places, math.inf))
+
+    def _batches(self, parquet: Any, size: int, stored: list[str]) -> Iterator[Any]:
+        one_by_one = has_nested_dictionaries(map(parquet.schema_arrow.field, stored))
+        for groups in [[group] for group in self.row_groups] if one_by_one else [self.row_groups]:
+            yield from parquet.iter_batches(size, groups, stored, use_threads=False)
+
+    def tables(self, columns: Sequence[str], least_width: int = 1, wanted: float = math.inf) -> Iterator[Any]:
+        """Some columns, as Arrow tables of a bounded size. Once typed, a row has `least_width` cells or more.
+
+        The caller must stop once it has the rows that it `wanted`.
+        """
         size = max(_LEAST_BATCH_ROWS, BATCH_CELLS // max(self.width(columns), least_width))
         schema = pa.schema(map(self.schema.field, columns))
         stored = [
             name for name in columns if name not in self.file.constants and name not in self.file.ranges
         ]
         first = self.first_in_file
-        with self.file.opened() as (_, parquet):
-            one_by_one = has_nested_dictionaries(map(parquet.schema_arrow.field, stored))
-            for groups in [[group] for group in self.row_groups] if one_by_one else [self.row_groups]:
-                for batch in parquet.iter_batches(size, groups, stored, use_threads=False):
+        with self.file.opened() as (file, parquet):
+            places = text_places(parquet.metadata, stored)
+            # The last batch may reach as far again.
+            texts = self._text_sizes(file, parquet.metadata, places, 2 * wanted)
+            size = rows_within(texts, RUN_BYTES, int(min(size, wanted)))
+            with context.reserve(cost_of_pages(parquet.metadata, self.row_groups, places)):
+                for batch in self._batches(parquet, size, stored):
                     context.current().checkpoint()
                     batch.validate(full=True)
                     yield pa.table([self._column(name, batch, first) for name in columns], schema)
@@ -85,7 +119,8 @@ class Partition:
             is_blank = np.zeros(self.rows, bool)
             first = 0
             for table in self.tables([name]):
-                is_blank[first + find_empty_rows(from_arrow(table).columns)] = True
+                with context.scope():
+                    is_blank[first + find_empty_rows(from_arrow(table).columns)] = True
                 first += len(table)
             is_empty &= is_blank
             if not is_empty.any():
@@ -95,13 +130,12 @@ class Partition:
 
 def flat_column(table: Any, name: str) -> Any:
     """A batch's ids or categories as one Arrow array, of a plain type that is the same in every batch."""
-    field = table.field(name)
-    kind = field.type
+    kind = table.field(name).type
     if pa.types.is_decimal(kind):
         # As cells, their type depends on their values. Arrow finds the distinct ones only from 128 bits on.
         wide = kind if pa.types.is_decimal256(kind) else pa.decimal128(kind.precision, kind.scale)
         return table[name].combine_chunks().cast(wide)
-    return as_arrow(column_cells(field, table[name]))
+    return as_arrow(column_cells(table.field(name), table[name]))
 
 
 @dataclass(frozen=True)
@@ -118,13 +152,24 @@ class Source:
         """The number of rows in all files."""
         return self.partitions[-1].first_row + self.partitions[-1].rows
 
-    def head(self, count: int) -> RawTable:
-        """The first rows, however the files are split."""
+    def head(self, count: int, most_text: float = math.inf) -> RawTable:
+        """The first rows, however the files are split. Fewer, if they hold more than `most_text` bytes of text."""
         tables: list[Any] = []
-        for table in (table for part in self.partitions for table in part.tables(self.schema.names)):
-            tables.append(table[:count])
-            count -= len(table)
-            if count <= 0:
+        rows = 0
+        text = 0
+        parts = (part.tables(self.schema.names, wanted=count) for part in self.partitions)
+        for table in chain.from_iterable(parts):
+            # As it was read, and joined into one array.
+            size = sum(map(decoded_size, table.columns))
+            context.hold(Cost(2 * size, size, "Leave the columns of long text out of the files."))
+            if size and most_text < math.inf:
+                ends = text + np.cumsum(sum(text_lengths(column.chunk(0)) for column in table.columns))
+                text = ends[-1]
+                if text > most_text:
+                    count = min(count, max(LEAST_HEAD_ROWS, rows + int(np.count_nonzero(ends <= most_text))))
+            tables.append(table[: count - rows])
+            rows += len(table)
+            if rows >= count:
                 break
         return raw_table(pa.concat_tables(tables), self.schema, self.declared)
 
