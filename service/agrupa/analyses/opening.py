@@ -15,6 +15,7 @@ from agrupa.prepare.partitioned import Partitioned
 from agrupa.prepare.pipeline import choose_metric, plan_for, prepare
 from agrupa.prepare.scaling import warn_of_spread
 from agrupa.prepare.weights import with_weights
+from agrupa.schemas import media
 from agrupa.schemas.measure import MeasureOptions
 from agrupa.schemas.table import ReadingOptions, TableOptions
 from agrupa.tables import interpret, stored_types
@@ -55,7 +56,8 @@ def _in_memory(request: Request[Any], raw: RawTable, table: Table) -> InMemory:
         hold(Cost(64 * table.rows.sent + 4 * _id_bytes(raw, table, request.options)))
     sent = None
     if request.options.includes("table"):
-        text = Cost(2 * sum(map(text_bytes, raw.columns)))
+        # Text goes back in the type that it was sent in, or as numbers. CSV takes it as it is.
+        text = Cost(0 if request.accept == media.CSV else 2 * sum(map(text_bytes, raw.columns)))
         hold(costs.copies(4, len(raw), len(raw.columns)).plus(text)._replace(advice="Leave out `table`."))
         sent = raw
     return InMemory(Batch.of(table, sent))

@@ -25,7 +25,7 @@ from agrupa.tables.sent import as_sent
 from agrupa.tables.sources.output import write_parquet
 
 # An id and two results, and what is left of making them.
-_ROW_BYTES = 40
+_ROW_BYTES = 32
 # The share of the budget that a source's results may take while they wait to be sent.
 _MOST_HELD_SHARE = 0.5
 

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from agrupa import context
 from agrupa.context import Cost
 from agrupa.operations.form import charset
@@ -14,10 +16,22 @@ from agrupa.tables.spss_stata.spss_stata_input import ENCRYPTED_SPSS, read_spss,
 from agrupa.tables.text.csv_input import read_csv
 from agrupa.tables.workbooks.workbook_input import XLS_SIGNATURE, read_workbook
 
-# For each byte of a body: the memory that reading it takes, and the nanoseconds.
-_READING_COST = {media.JSON: (1.1, 1), media.ARROW: (1.1, 0.5), media.CSV: (12, 8), media.TSV: (12, 8)}
-# The other files claim more once they know what they unpack to.
+# For each byte of a body: the memory that reading it takes, and the nanoseconds. JSON and Parquet are read in
+# place, and their readers claim what they make of it.
+_READING_COST = {media.JSON: (0, 1), media.ARROW: (1.1, 0.5), media.PARQUET: (0, 4)}
+# The other files are copied, and claim more once they know what they unpack to.
 _COST_OF_PACKED_FILES = (2, 4)
+_WORK_PER_TEXT_BYTE = 8
+# A cell of a text file takes an offset or a number, in its block and again in its column.
+_MEMORY_PER_CELL = 12
+_IS_CELL_END = np.isin(np.arange(256), list(b",;|\t \r\n"))
+# So many of a large file's bytes show the share that end a cell, to within about 2%.
+_SAMPLED_BYTES = 4096
+# Below this size, even a cell for each byte is within any job's margin.
+_SMALL_TEXT = 2**18
+# In UTF-8, a byte from here on starts a character that makes Python store every character in four bytes.
+_FOUR_BYTE_START = 0xF0
+_ADVICE = "An Arrow stream takes the least memory to read."
 _JSON_FILE = re.compile(rb'(?:\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[-\d\[{"])')
 _REQUEST_KEY = re.compile(rb'"(data|distances)"\s*:')
 # Long enough that no CSV file begins so, even one whose first column is PAR1 or ARROZ.
@@ -35,7 +49,22 @@ _TAB_IN_FIRST_LINE = re.compile(rb"[^\t\r\n]*+\t")
 def claim_reading(kind: str, size: int) -> None:
     """Claim the memory to read `size` bytes of a media type."""
     memory, work = _READING_COST.get(kind, _COST_OF_PACKED_FILES)
-    context.hold(Cost(memory * size, work * size, "An Arrow stream takes the least memory to read."))
+    context.hold(Cost(memory * size, work * size, _ADVICE))
+
+
+def _text_cost(data: Any) -> Cost:
+    """A CSV file: twice as a Python string, as UTF-8 again, and as cells."""
+    character_bytes = 4
+    cells_per_byte = 1.0
+    if len(data) > _SMALL_TEXT:
+        values = np.frombuffer(data, np.uint8)
+        highest = int(values.max())
+        if highest < _FOUR_BYTE_START:
+            character_bytes = 1 if chr(highest).isascii() else 2
+        sample = values[np.random.default_rng(0).integers(len(values), size=_SAMPLED_BYTES)]
+        cells_per_byte = float(_IS_CELL_END[sample].mean())
+    memory_per_byte = 2 * character_bytes + 1.5 + _MEMORY_PER_CELL * cells_per_byte
+    return Cost(memory_per_byte * len(data), _WORK_PER_TEXT_BYTE * len(data), _ADVICE)
 
 
 def identified(data: Any) -> tuple[Any, str]:
@@ -51,6 +80,7 @@ def identified(data: Any) -> tuple[Any, str]:
 
 
 def _read_text(data: Any, label: str, options: ReadingOptions) -> RawTable:
+    context.hold(_text_cost(data))
     options.encoding = options.encoding or charset(label)
     # Files with commas are labelled as TSV too.
     if media.body_type(label) == media.TSV and _TAB_IN_FIRST_LINE.match(data):
@@ -60,6 +90,8 @@ def _read_text(data: Any, label: str, options: ReadingOptions) -> RawTable:
 
 def read_file(data: Any, kind: str, label: str, options: ReadingOptions) -> RawTable:
     """The table in a file of a media type. `label` is the Content-Type that the file itself came with."""
+    if kind in (media.CSV, media.TSV):
+        return _read_text(data, label, options)
     claim_reading(kind, len(data))
     if kind == media.ARROW:
         return read_arrow(data)
@@ -69,6 +101,4 @@ def read_file(data: Any, kind: str, label: str, options: ReadingOptions) -> RawT
         return read_workbook(data, options)
     if kind == media.SPSS:
         return read_spss(data, options)
-    if kind == media.STATA:
-        return read_stata(data, options)
-    return _read_text(data, label, options)
+    return read_stata(data, options)

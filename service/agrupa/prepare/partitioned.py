@@ -29,6 +29,8 @@ from agrupa.tables.vectors import sent_names
 
 # Five times what a sweep over k looks at, and still only megabytes.
 SAMPLE_ROWS = 50_000
+# Text is decoded into buffers that grow with some to spare.
+_TEXT_GROWTH = 1.5
 
 
 def _merged(merge: Merge[Part], outcomes: Iterable[Part | None]) -> Part | None:
@@ -183,5 +185,5 @@ class Partitioned(Dataset):
             names = [reader.id_column] if reader.id_column else []
         if not all(pa.types.is_primitive(self.source.schema.field(name).type) for name in names):
             texts = self.runner.map(lambda partition: partition.text_size(names), partitions, "text")
-            sizes = [size + 2 * text for size, text in zip(sizes, texts, strict=True)]
+            sizes = [size + _TEXT_GROWTH * text for size, text in zip(sizes, texts, strict=True)]
         return Cost(sum(sorted(sizes)[-outcomes_held() :]))

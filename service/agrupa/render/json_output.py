@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from agrupa.analyses.result import LazyMatrix, Result
+from agrupa.methods.hierarchical import Step
 from agrupa.parallel import spans
 from agrupa.schemas.anova import Comparison, Variable
 from agrupa.schemas.base import Answer
@@ -17,6 +18,8 @@ from agrupa.tables.text_sizes import RUN_BYTES
 BLOCK_ENTRIES = 2**17
 # Stands for a masked entry until the text is made. No label or row number is this.
 _MASKED = np.iinfo(np.int64).min
+# In a list of these, each repeats the caller's names, levels or ids.
+_REPEATING = (Profile, Comparison, Step)
 
 
 def _writable(value: Any) -> Any:
@@ -48,7 +51,7 @@ def _is_bulky(value: Any) -> bool:
         return False
     if type(value[0]) is Variable:
         return any(vars(variable).get("pairwise") for variable in value)
-    return type(value[0]) in (Profile, Comparison)
+    return type(value[0]) in _REPEATING
 
 
 def _array_pieces(array: Any) -> Iterator[Any]:

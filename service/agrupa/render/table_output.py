@@ -32,10 +32,10 @@ _SQUARE_BLOCK_ENTRIES = 16 * BLOCK_ENTRIES
 _ONE_BATCH_SHARE = 0.5
 # For each column of a square matrix: its array, its field, and what the writer keeps of it.
 _MEMORY_PER_COLUMN = 2_000
-# In pieces, joined, in the schema, and in the message that carries that.
+# As it is made, in the schema and its copies, and in the message that carries that.
 _METADATA_COPIES = 6
-# Text is cast, guarded, chosen between, and quoted in the writer's buffer.
-_CSV_TEXT_COPIES = 4
+# Text is guarded, and then quoted in the writer's buffer. So many more copies are made of one column at a time.
+_CSV_TEXT_COPIES = 2
 # A number has up to 25 characters, which are copied once more.
 _CSV_NUMBER_BYTES = 50
 # Arrow's writer makes the text of this many rows at a time.
@@ -98,10 +98,11 @@ def _write_stream(result: Result, sink: Any) -> None:
     summary = result.answer.without(*result.tabulated)
     if silhouette := getattr(summary, "silhouette", None):
         summary = summary.updated(silhouette=silhouette.without("values", "neighbors"))
-    metadata = b"".join(claimed(json_pieces(summary), _METADATA_COPIES, "Ask for a JSON response."))
+    metadata = io.BytesIO()
+    metadata.writelines(claimed(json_pieces(summary), _METADATA_COPIES, "Ask for a JSON response."))
     batches = _batches(result, for_arrow=True)
     first = next(batches)
-    with pa.ipc.new_stream(sink, first.schema.with_metadata({"agrupa": metadata})) as writer:
+    with pa.ipc.new_stream(sink, first.schema.with_metadata({"agrupa": metadata.getvalue()})) as writer:
         for batch in chain([first], batches):
             writer.write_batch(batch)
 
@@ -175,7 +176,8 @@ def _csv_cost(batch: Any, decimal_comma: bool) -> Cost:
     """With a decimal comma, all of a batch's numbers become text at once."""
     rows = len(batch) if decimal_comma else min(len(batch), _CSV_WRITER_ROWS)
     others = [place for place, kind in enumerate(batch.schema.types) if not pa.types.is_primitive(kind)]
-    text = sum(decoded_size(batch.column(place)) for place in others)
+    sizes = [decoded_size(batch.column(place)) for place in others]
+    text = sum(sizes) + max(sizes, default=0)
     memory = _CSV_TEXT_COPIES * text + _CSV_NUMBER_BYTES * rows * batch.num_columns
     return Cost(memory, 0, "Ask for an Arrow response.")
 

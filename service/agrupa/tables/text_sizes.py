@@ -15,7 +15,7 @@ from agrupa.tables.raw import Cells, is_text
 # Text is worked on in runs of about this many bytes, since each step makes a copy.
 RUN_BYTES = 2**22
 # While a column is typed: trimmed, without its blanks, in lower case, and its distinct values.
-_COPIES_WHILE_TYPED = 4
+_COPIES_WHILE_TYPED = 3.5
 # A view is four 32-bit integers, of which the first is its length.
 _INTEGERS_PER_VIEW = 4
 
@@ -87,9 +87,10 @@ def text_bytes(cells: Cells) -> int:
 
 
 def cost_of_typing(columns: list[Cells]) -> Cost:
-    """The copies that are made of a raw table's text: one of it all, and more of one column at a time."""
-    sizes = list(map(text_bytes, columns))
-    memory = sum(sizes) + _COPIES_WHILE_TYPED * max(sizes, default=0)
+    """For the columns that are not floats yet: their numbers or codes, and copies of one's text at a time."""
+    converted = [cells for cells in columns if not isinstance(cells, np.ndarray)]
+    sizes = list(map(text_bytes, converted))
+    memory = 8 * sum(map(len, converted)) + sum(sizes) + _COPIES_WHILE_TYPED * max(sizes, default=0)
     return Cost(memory, sum(sizes), "Leave out the columns of long text.")
 
 

@@ -189,7 +189,7 @@ def read_arrow(data: Any) -> RawTable:
         # Booleans and null columns take far more as numbers than on the wire.
         size_as_numbers = 8 * table.num_rows * table.num_columns
         if size_as_numbers > 2 * len(data):
-            admit_unpacked(size_as_numbers, "The Arrow stream")
+            admit_unpacked(size_as_numbers, "The Arrow stream", memory_per_byte=1)
         table.validate(full=True)
         _admit_lists(table, len(data))
         if _is_matrix(table) and isinstance(getattr(data, "obj", None), mmap.mmap):
@@ -204,6 +204,24 @@ def _read_all(parquet: Any) -> Any:
         return parquet.read(use_threads=use_threads)
     groups = range(parquet.num_row_groups)
     return pa.concat_tables(parquet.read_row_group(group, use_threads=use_threads) for group in groups)
+
+
+def _admit_cells(metadata: Any) -> None:
+    """Refuse a Parquet file that unpacks to too much, or claim the memory to read what it stores."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    flat_size = 8 * sum(group.num_rows for group in groups) * metadata.num_columns
+    list_size = 8 * sum(map(sum, list_entries(metadata).values()))
+    size = max(flat_size + list_size, sum(group.total_byte_size for group in groups))
+    admit_unpacked(size, "The Parquet file", memory_per_byte=0)
+    texts = (column.physical_type.endswith("BYTE_ARRAY") for column in metadata.schema)
+    stored = [
+        (is_text, sum(group.column(place).total_uncompressed_size for group in groups))
+        for place, is_text in enumerate(texts)
+    ]
+    text_size = sum(own for is_text, own in stored if is_text)
+    # Each thread has the pages of one column. Lists and text grow in buffers, beside their levels or hashes.
+    pages = context.current().most_threads * max((own for _, own in stored), default=0)
+    context.hold(context.Cost(flat_size + min(pages, size) + 3 * (list_size + text_size)))
 
 
 def _has_extension(kind: Any) -> bool:
@@ -243,11 +261,7 @@ def read_parquet(data: Any) -> RawTable:
         footer = open_parquet(file)
         metadata = footer.metadata
         check_width(metadata.num_columns)
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        cells = sum(group.num_rows for group in groups) * metadata.num_columns
-        cells += sum(map(sum, list_entries(metadata).values()))
-        size = max(8 * cells, sum(group.total_byte_size for group in groups))
-        admit_unpacked(size, "The Parquet file")
+        _admit_cells(metadata)
         texts = _admit_text(file, footer)
         table = _read_all(open_parquet(file, metadata=metadata, read_dictionary=texts))
         table.validate(full=True)

@@ -30,6 +30,8 @@ BATCH_CELLS = 2**20
 _PARTITION_CELLS = 10 * 2**20
 # In shorter batches, the cost of each column would outweigh that of its cells.
 _LEAST_BATCH_ROWS = 256
+# Beside the batch that is in use, the reader has the next one and a page of each column.
+_BUFFERED_BATCHES = 2
 # However large a source's rows are, this many are enough to type its columns.
 LEAST_HEAD_ROWS = 256
 
@@ -103,7 +105,9 @@ class Partition:
             # The last batch may reach as far again.
             texts = self._text_sizes(file, parquet.metadata, places, 2 * wanted)
             size = rows_within(texts, RUN_BYTES, int(min(size, wanted)))
-            with context.reserve(cost_of_pages(parquet.metadata, self.row_groups, places)):
+            cells = min(size, self.rows) * self.width(stored)
+            buffers = Cost(_BUFFERED_BATCHES * 8 * cells, 0, "The service needs a larger memory budget.")
+            with context.reserve(buffers.plus(cost_of_pages(parquet.metadata, self.row_groups, places))):
                 for batch in self._batches(parquet, size, stored):
                     context.current().checkpoint()
                     batch.validate(full=True)

@@ -5,11 +5,18 @@ import re
 import zipfile
 from collections import Counter
 
+from agrupa.context import Cost, hold, reserve
 from agrupa.errors import UnreadableError
 from agrupa.tables.cell_costs import admit_sheet, admit_text
 from agrupa.tables.limits import admit_unpacked
 
 _LETTERS = 26
+# A part as it is unpacked and joined, or beside the pieces that it is split into.
+_COPIES_WHILE_SEARCHED = 3
+# In calamine, in Python, and in Arrow.
+_COPIES_OF_KEPT_XML = 4
+# About that of <c r="B700"><v>1.25</v></c>. The memory of a cell allows for so much text.
+_MARKUP_PER_CELL = 32
 # Some programs put a prefix on every tag, as in <x:c>.
 _TAG = rb"<(?:\w+:)?"
 # The rest of an opening tag, if its element is not empty. A cell that only has a format is empty.
@@ -100,12 +107,23 @@ def admit_xlsx(data: bytes) -> bool:
         if "content.xml" in names or "xl/workbook.bin" in names:
             raise UnreadableError("An .ods or .xlsb workbook cannot be read. Save it as .xlsx.")
         size = sum(entry.file_size for entry in archive.infolist())
-        admit_unpacked(size, "The workbook", memory_per_byte=4, work_per_byte=25)
-        string_sizes = _string_sizes(archive)
+        admit_unpacked(size, "The workbook", memory_per_byte=0, work_per_byte=25)
         has_merges = False
-        for xml in map(archive.read, names):
-            if b"sheetData" in xml:
-                admit_sheet(_declared_extent(xml) or _extent(xml))
-                admit_text(_shared_text(xml, string_sizes))
-                has_merges |= b"mergeCell" in xml
-        return has_merges
+        sheets = []
+        # The parts that are kept whole, such as shared strings and styles. calamine reads a sheet as a stream.
+        kept = 0
+        with reserve(Cost(_COPIES_WHILE_SEARCHED * size)):
+            string_sizes = _string_sizes(archive)
+            for xml in map(archive.read, names):
+                if b"sheetData" in xml:
+                    sheets.append((_declared_extent(xml) or _extent(xml), _shared_text(xml, string_sizes)))
+                    has_merges |= b"mergeCell" in xml
+                    # Beyond the markup that any cell has, a sheet may hold text itself.
+                    kept += max(len(xml) - _MARKUP_PER_CELL * xml.count(b"</c>"), 0)
+                else:
+                    kept += len(xml)
+    hold(Cost(_COPIES_OF_KEPT_XML * kept))
+    for extent, shared in sheets:
+        admit_sheet(extent)
+        admit_text(shared)
+    return has_merges
