@@ -75,9 +75,14 @@ class Partitioned(Dataset):
         options = ReadingOptions(decimal=self.options.decimal, stray_cells=self.options.stray_cells)
         return BatchReader(self.source.schema, columns, names, options, self.preprocessor, id_column)
 
+    def _runner(self, reader: BatchReader) -> Runner:
+        largest = max(self.source.partitions, key=lambda partition: partition.rows)
+        return self.runner.for_tasks_of(largest.cost_of_reading(reader.file_columns).memory)
+
     def _reduce(self, reader: BatchReader, task: Task[Part | None], merge: Merge[Part], stage: str) -> Part:
         items = self.source.partitions if self.kept is None else self.kept
-        outcomes = self.runner.map(lambda item: _merged(merge, reader.visit(item, task)), items, stage)
+        runner = self._runner(reader) if self.kept is None else self.runner
+        outcomes = runner.map(lambda item: _merged(merge, reader.visit(item, task)), items, stage)
         whole: Part | None = _merged(merge, outcomes)
         assert whole is not None, "a dataset with no rows is refused once its summary is known"
         return whole
@@ -101,7 +106,9 @@ class Partitioned(Dataset):
     def map(self, task: Task[Part], stage: str, as_sent: bool = False) -> Iterator[Part]:
         reader = self._row_reader(as_sent)
         partitions = self.source.partitions
-        for outcomes in self.runner.map(lambda item: list(reader.visit(item, task)), partitions, stage):
+        for outcomes in self._runner(reader).map(
+            lambda item: list(reader.visit(item, task)), partitions, stage
+        ):
             yield from outcomes
 
     def map_in_turn(self, task: Task[Part], stage: str, as_sent: bool) -> Iterator[Part]:
@@ -167,7 +174,7 @@ class Partitioned(Dataset):
         if any(column.role == "weight" for column in self.columns):
             width += 1
         size = costs.FLOAT_BYTES * self.count * width
-        resident = replace(self, kept=self.runner.keep(points_of, self.source.partitions, size))
+        resident = replace(self, kept=self._runner(reader).keep(points_of, self.source.partitions, size))
         resident.summary = self.summary
         return resident
 

@@ -122,6 +122,9 @@ class _DaskRunner:
             parallel.progress(stage, done / len(items))
             yield self._result(pending.popleft())
 
+    def for_tasks_of(self, memory: float) -> "_DaskRunner":
+        return self
+
     def keep(self, task: Task, items: Sequence[Any], size: int) -> Sequence[Any]:
         room = sum(worker["memory_limit"] or 0 for worker in self.workers)
         return self._submit(task, items) if size <= _KEPT_SHARE * room else items

@@ -66,7 +66,7 @@ class SourceFile:
             with self._open() as file:
                 yield (
                     file,
-                    open_parquet(file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True),
+                    open_parquet(file, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True),
                 )
         except (pa.ArrowException, OSError, ValueError) as error:
             if isinstance(error, MemoryError):

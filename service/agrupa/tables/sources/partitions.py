@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from agrupa import context
 from agrupa.context import Cost
 from agrupa.errors import TableError
+from agrupa.parallel import spans
 from agrupa.tables.arrow.arrow_cells import as_arrow, column_cells
 from agrupa.tables.arrow.arrow_declarations import Declarations
 from agrupa.tables.arrow.arrow_input import from_arrow, raw_table
@@ -30,8 +31,13 @@ BATCH_CELLS = 2**20
 _PARTITION_CELLS = 10 * 2**20
 # In shorter batches, the cost of each column would outweigh that of its cells.
 _LEAST_BATCH_ROWS = 256
-# Beside the batch that is in use, the reader has the next one and a page of each column.
-_BUFFERED_BATCHES = 2
+# The batch before, and the next one as it is decoded and then joined.
+_BUFFERED_BATCHES = 3
+# For each column, a page as stored and as unpacked, and a dictionary. Writers end each at about this size.
+_BUFFERED_PAGES = 3
+_PAGE_BYTES = 2**20
+# The first rows are read in groups of columns, whose pages take about this much.
+_HEAD_PAGE_MEMORY = 2**25
 # However large a source's rows are, this many are enough to type its columns.
 LEAST_HEAD_ROWS = 256
 
@@ -84,6 +90,20 @@ class Partition:
             places = text_places(parquet.metadata, columns)
             return sum(text.total for text in self._text_sizes(file, parquet.metadata, places, math.inf))
 
+    def _batch_rows(self, columns: Sequence[str], least_width: int = 1) -> int:
+        return max(_LEAST_BATCH_ROWS, BATCH_CELLS // max(self.width(columns), least_width))
+
+    @property
+    def page_memory(self) -> int:
+        """What Arrow's reader keeps of each column that it is reading."""
+        return _BUFFERED_PAGES * min(8 * self.rows, _PAGE_BYTES)
+
+    def cost_of_reading(self, columns: Sequence[str]) -> Cost:
+        """What the reader of some columns holds beside the batch that is in use."""
+        batch = 8 * min(self._batch_rows(columns), self.rows) * self.width(columns)
+        memory = _BUFFERED_BATCHES * batch + self.page_memory * len(columns)
+        return Cost(memory, 0, "Name fewer `features`, or write the source in smaller files.")
+
     def _batches(self, parquet: Any, size: int, stored: list[str]) -> Iterator[Any]:
         one_by_one = has_nested_dictionaries(map(parquet.schema_arrow.field, stored))
         for groups in [[group] for group in self.row_groups] if one_by_one else [self.row_groups]:
@@ -94,7 +114,7 @@ class Partition:
 
         The caller must stop once it has the rows that it `wanted`.
         """
-        size = max(_LEAST_BATCH_ROWS, BATCH_CELLS // max(self.width(columns), least_width))
+        size = self._batch_rows(columns, least_width)
         schema = pa.schema(map(self.schema.field, columns))
         stored = [
             name for name in columns if name not in self.file.constants and name not in self.file.ranges
@@ -105,8 +125,7 @@ class Partition:
             # The last batch may reach as far again.
             texts = self._text_sizes(file, parquet.metadata, places, 2 * wanted)
             size = rows_within(texts, RUN_BYTES, int(min(size, wanted)))
-            cells = min(size, self.rows) * self.width(stored)
-            buffers = Cost(_BUFFERED_BATCHES * 8 * cells, 0, "The service needs a larger memory budget.")
+            buffers = self.cost_of_reading(stored)
             with context.reserve(buffers.plus(cost_of_pages(parquet.metadata, self.row_groups, places))):
                 for batch in self._batches(parquet, size, stored):
                     context.current().checkpoint()
@@ -156,12 +175,11 @@ class Source:
         """The number of rows in all files."""
         return self.partitions[-1].first_row + self.partitions[-1].rows
 
-    def head(self, count: int, most_text: float = math.inf) -> RawTable:
-        """The first rows, however the files are split. Fewer, if they hold more than `most_text` bytes of text."""
+    def _first_rows(self, columns: list[str], count: int, most_text: float) -> Any:
         tables: list[Any] = []
         rows = 0
         text = 0
-        parts = (part.tables(self.schema.names, wanted=count) for part in self.partitions)
+        parts = (part.tables(columns, wanted=count) for part in self.partitions)
         for table in chain.from_iterable(parts):
             # As it was read, and joined into one array.
             size = sum(map(decoded_size, table.columns))
@@ -175,7 +193,21 @@ class Source:
             rows += len(table)
             if rows >= count:
                 break
-        return raw_table(pa.concat_tables(tables), self.schema, self.declared)
+        return pa.concat_tables(tables)
+
+    def head(self, count: int, most_text: float = math.inf) -> RawTable:
+        """The first rows, however the files are split. Fewer, if they hold more than `most_text` bytes of text."""
+        plain = [own.name for own in self.schema if pa.types.is_primitive(own.type)]
+        others = [own.name for own in self.schema if not pa.types.is_primitive(own.type)]
+        at_once = _HEAD_PAGE_MEMORY // max(partition.page_memory for partition in self.partitions)
+        groups = [others, *(plain[first:last] for first, last in spans(len(plain), at_once))]
+        columns = {}
+        for names in filter(None, groups):
+            table = self._first_rows(names, count, most_text)
+            count = len(table)
+            columns.update(zip(names, table.columns, strict=True))
+        whole = pa.table([columns[name] for name in self.schema.names], self.schema)
+        return raw_table(whole, self.schema, self.declared)
 
 
 def _runs_of_row_groups(group_rows: list[int], width: int) -> Iterator[tuple[list[int], int]]:
