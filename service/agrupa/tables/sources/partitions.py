@@ -201,7 +201,7 @@ class Source:
         others = [own.name for own in self.schema if not pa.types.is_primitive(own.type)]
         at_once = _HEAD_PAGE_MEMORY // max(partition.page_memory for partition in self.partitions)
         groups = [others, *(plain[first:last] for first, last in spans(len(plain), at_once))]
-        columns = {}
+        columns: dict[str, Any] = {}
         for names in filter(None, groups):
             table = self._first_rows(names, count, most_text)
             count = len(table)
