@@ -11,11 +11,11 @@ from agrupa.errors import AgrupaError
 from agrupa.schemas import media
 from agrupa.server.problems import problem_response
 from agrupa.server.workers.admission import Admission, Ticket
-from agrupa.server.workers.protocol import SLOT_SIZE
 
-# Seconds, in all, that a worker waits for its client. After that the rest is held here, in memory that the
-# job has claimed, so that a slow reader keeps no worker from others.
+# Seconds, in all, that a worker waits for its client. After that the rest is held here, so that a slow reader
+# keeps no worker from others; but only while no more than this share of the budget is in use.
 _PATIENCE = 1.0
+_SHARE_FOR_SLOW_READERS = 0.75
 # How many chunks may be queued before the client counts as slow.
 _BACKLOG = 2
 _VARY = {"vary": "Accept, Accept-Encoding"}
@@ -83,10 +83,19 @@ class Delivery:
                 async with asyncio.timeout(self._patience):
                     await self._caught_up.wait()
             self._patience -= time.monotonic() - began
-        # A source's labels can be far more than the job has claimed.
-        while self._queue.qsize() > max(_BACKLOG, self._ticket.memory // SLOT_SIZE):
+        while self._queue.qsize() > _BACKLOG and not self._has_room_for_unsent():
             self._caught_up.clear()
             await self._caught_up.wait()
+
+    def _has_room_for_unsent(self) -> bool:
+        """Whether what the client has yet to read is claimed, or can be while others keep enough room."""
+        more = self._unsent - self._ticket.unsent
+        if more <= 0:
+            return True
+        if self._admission.memory_used + more > _SHARE_FOR_SLOW_READERS * self._admission.budget:
+            return False
+        self._ticket.unsent = self._unsent
+        return self._admission.take(self._ticket, self._ticket.memory + more, heavy=False)
 
     def fail(self, error: AgrupaError) -> bool:
         """Queue an error. Returns False if it is too late for one: the connection must then break."""

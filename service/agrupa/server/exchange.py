@@ -44,6 +44,7 @@ class Exchange(Response):
             if delivery.fail(error):
                 await delivery.finish()
         finally:
+            outcome["memory_claimed"] = self._ticket.peak_memory
             delivery.abandon()
             self._upload.discard()
             self._pool.admission.shrink(self._ticket)
@@ -68,7 +69,6 @@ class Exchange(Response):
                 disconnect = asyncio.ensure_future(receive())
                 disconnect.add_done_callback(stop_job)
                 await Dispatch(self._pool, self._job, self._upload, self._ticket, delivery).run()
-                scope["state"]["memory_claimed"] = self._ticket.peak_memory
                 self._upload.discard()
                 # The end of a response also shows as a disconnect.
                 disconnect.remove_done_callback(stop_job)

@@ -58,6 +58,8 @@ _TRIAL_CELLS = 64
 _EVIDENCE_CELLS = 200
 # About this many cells, evenly spaced, decide between numbers and words.
 _SAMPLE_CELLS = 2000
+# The start of a long note tells as much as all of it.
+_SAMPLE_CHARACTERS = 200
 
 
 def _number_pattern(decimal: str) -> str:
@@ -172,7 +174,7 @@ def _plain(texts: Any) -> dict[str, Vector]:
 
 def _sample(texts: Any) -> Any:
     present = texts.drop_null()
-    return present[:: max(1, len(present) // _SAMPLE_CELLS)]
+    return pc.utf8_slice_codeunits(present[:: max(1, len(present) // _SAMPLE_CELLS)], 0, _SAMPLE_CHARACTERS)
 
 
 def _has_any(texts: Any, pattern: str) -> bool:

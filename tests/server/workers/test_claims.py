@@ -132,9 +132,9 @@ async def test_a_restarted_job_keeps_what_it_queued_for(pool):
     assert run.marks == [("between", 600 + MARGIN), ("between", 700 + MARGIN)]
 
 
-async def test_nothing_is_released_once_the_response_has_begun(pool):
+async def test_memory_is_released_in_mid_response_too(pool):
     run = await Run(pool, ["claim", 500], ["write", 1], ["release", 500], ["mark", "after"])
-    assert run.marks == [("after", 500 + MARGIN)]
+    assert run.marks == [("after", MARGIN)]
 
 
 async def test_a_late_release_does_not_reach_the_next_job(pool):

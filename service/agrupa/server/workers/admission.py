@@ -19,6 +19,8 @@ class Ticket:
     # While its body arrives: all that the body will need. The ticket grows only while there is room for that,
     # so that uploads cannot fill the memory between them with none able to finish.
     foreseen_memory: int = 0
+    # The part of `memory` that is for a response which its client has yet to read.
+    unsent: int = 0
     seconds_waited: float = 0
 
     @contextmanager

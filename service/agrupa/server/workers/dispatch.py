@@ -135,9 +135,9 @@ class Dispatch:
         return self._ticket.heavy or self._is_responding
 
     def _with_body(self, memory: int, heavy: bool) -> int:
-        """A job's memory, plus its body in the worker, plus the copy here if it may yet start again."""
+        """A job's memory, plus its body in the worker, plus what is held here: a copy to start again, or output."""
         copies = 1 if heavy or self._waits_in_place else 2
-        return memory + copies * self._body.size
+        return memory + copies * self._body.size + self._ticket.unsent
 
     async def _answer(self, worker: Worker, claim: _Claim, advice: str) -> bool:
         """Give the worker a verdict, whatever happens. Returns whether the claim was granted."""
@@ -158,9 +158,6 @@ class Dispatch:
         return granted
 
     def _release(self, memory: int) -> None:
-        if self._is_responding:
-            # What a slow client has yet to read is kept in the ticket's memory.
-            return
         # A job that gave up what it queued for could be refused at the same step for ever.
         kept = max(self._with_body(memory, heavy=False), self._queued_for)
         self._admission.shrink(self._ticket, kept, keep_slot=True)

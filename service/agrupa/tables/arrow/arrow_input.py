@@ -26,6 +26,7 @@ from agrupa.tables.arrow.parquet_file import (
     open_parquet,
     sent_schema,
 )
+from agrupa.tables.arrow.parquet_text import TextMeter, is_delta_encoded, text_places
 from agrupa.tables.limits import admit_unpacked, unpacked_limit
 from agrupa.tables.lists import cell_count, is_list_type
 from agrupa.tables.raw import Cells, RawTable, StoredType, check_width, from_matrix
@@ -188,7 +189,7 @@ def read_arrow(data: Any) -> RawTable:
         # Booleans and null columns take far more as numbers than on the wire.
         size_as_numbers = 8 * table.num_rows * table.num_columns
         if size_as_numbers > 2 * len(data):
-            admit_unpacked(size_as_numbers, "The Arrow stream")
+            admit_unpacked(size_as_numbers, "The Arrow stream", memory_per_byte=1)
         table.validate(full=True)
         _admit_lists(table, len(data))
         if _is_matrix(table) and isinstance(getattr(data, "obj", None), mmap.mmap):
@@ -205,6 +206,54 @@ def _read_all(parquet: Any) -> Any:
     return pa.concat_tables(parquet.read_row_group(group, use_threads=use_threads) for group in groups)
 
 
+def _admit_cells(metadata: Any) -> None:
+    """Refuse a Parquet file that unpacks to too much, or claim the memory to read what it stores."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    flat_size = 8 * sum(group.num_rows for group in groups) * metadata.num_columns
+    list_size = 8 * sum(map(sum, list_entries(metadata).values()))
+    size = max(flat_size + list_size, sum(group.total_byte_size for group in groups))
+    admit_unpacked(size, "The Parquet file", memory_per_byte=0)
+    texts = (column.physical_type.endswith("BYTE_ARRAY") for column in metadata.schema)
+    stored = [
+        (is_text, sum(group.column(place).total_uncompressed_size for group in groups))
+        for place, is_text in enumerate(texts)
+    ]
+    text_size = sum(own for is_text, own in stored if is_text)
+    # Each thread has the pages of one column. Lists and text grow in buffers, beside their levels or hashes.
+    pages = context.current().most_threads * max((own for _, own in stored), default=0)
+    context.hold(context.Cost(flat_size + min(pages, size) + 3 * (list_size + text_size)))
+
+
+def _has_extension(kind: Any) -> bool:
+    inner = (kind.field(place).type for place in range(kind.num_fields))
+    return isinstance(kind, pa.BaseExtensionType) or any(map(_has_extension, inner))
+
+
+def _admit_text(file: Any, footer: Any) -> list[str]:
+    """One long text may be in every row, so text is measured before it is copied.
+
+    Returns the paths of the columns to read as dictionaries, which are measured later. Arrow can read the
+    others only decoded.
+    """
+    metadata = footer.metadata
+    schema = footer.schema_arrow
+    extensions = text_places(metadata, [field.name for field in schema if _has_extension(field.type)])
+    paths = []
+    decoded = []
+    for place in text_places(metadata, schema.names):
+        column = metadata.schema.column(place)
+        if column.physical_type != "BYTE_ARRAY" or place in extensions or is_delta_encoded(metadata, place):
+            decoded.append(place)
+        else:
+            paths.append(column.path)
+    if decoded:
+        meter = TextMeter(file, metadata, decoded)
+        for place in decoded:
+            text = meter.measure(range(metadata.num_row_groups), place, enough_bytes=unpacked_limit())
+            admit_unpacked(int(text.total), "The text in the Parquet file", memory_per_byte=2)
+    return paths
+
+
 def read_parquet(data: Any) -> RawTable:
     """The table in a Parquet file."""
     with _unreadable_unless("a Parquet file"):
@@ -212,13 +261,8 @@ def read_parquet(data: Any) -> RawTable:
         footer = open_parquet(file)
         metadata = footer.metadata
         check_width(metadata.num_columns)
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        cells = sum(group.num_rows for group in groups) * metadata.num_columns
-        cells += sum(map(sum, list_entries(metadata).values()))
-        size = max(8 * cells, sum(group.total_byte_size for group in groups))
-        admit_unpacked(size, "The Parquet file")
-        # As dictionaries, so that one long text in every row is measured before it is copied.
-        texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
+        _admit_cells(metadata)
+        texts = _admit_text(file, footer)
         table = _read_all(open_parquet(file, metadata=metadata, read_dictionary=texts))
         table.validate(full=True)
         schema = sent_schema(footer)
