@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 from agrupa.errors import SEND_LESS
 from agrupa.settings import Settings
 
 Value = TypeVar("Value")
+# Memory that only saves time never takes a job past this share of the budget. The rest is for other requests.
+_SHARE_FOR_SPEED = 0.75
 
 
 class Cost(NamedTuple):
@@ -67,6 +69,10 @@ class Context:
     def admit(self, advice: str) -> None:
         """`reserved` and `work` have grown. Wait until there is room for them, or raise."""
 
+    def admit_at_once(self) -> bool:
+        """`reserved` has grown by memory that the job can do without. Whether there is room for it."""
+        return True
+
     def relieve(self) -> None:
         """`reserved` has shrunk."""
 
@@ -80,6 +86,30 @@ class Context:
             except BaseException:
                 self.reserved -= cost.memory
                 raise
+
+    @cached_property
+    def budget(self) -> int:
+        """The bytes that all jobs may hold between them."""
+        return self.settings.budget
+
+    @property
+    def spare_memory(self) -> float:
+        """The most bytes that `claim_if_free` could still grant."""
+        return _SHARE_FOR_SPEED * self.budget - self.reserved
+
+    def claim_if_free(self, memory: float) -> bool:
+        """Add bytes that only save time to the job's account, if that needs no waiting. Returns whether it did."""
+        with self._lock:
+            if memory > self.spare_memory:
+                return False
+            self.reserved += memory
+            is_granted = False
+            try:
+                is_granted = self.admit_at_once()
+            finally:
+                if not is_granted:
+                    self.reserved -= memory
+            return is_granted
 
     def release(self, memory: float) -> None:
         """Take bytes that were claimed off the job's account."""
@@ -99,6 +129,13 @@ class Scope:
         """Claim a cost until `release`."""
         self._context.claim(cost)
         self._held.append(cost.memory)
+
+    def hold_if_free(self, memory: float) -> bool:
+        """Claim bytes that only save time until `release`, if they are free. Returns whether they were."""
+        is_granted = self._context.claim_if_free(memory)
+        if is_granted:
+            self._held.append(memory)
+        return is_granted
 
     def release(self) -> None:
         """Give back all that is held."""

@@ -25,10 +25,10 @@ class LocalContext(Context):
     """One job's context with no server: it has all the threads and the whole memory budget, and no queue."""
 
     def __init__(self, settings: Settings, on_progress: OnProgress | None = None) -> None:
-        self._budget = settings.budget
+        self.budget = settings.budget
         # What a server limits for its own safety is the caller's own here.
         for_the_caller = {
-            "max_body": max(settings.max_body, self._budget),
+            "max_body": max(settings.max_body, self.budget),
             "data_root": settings.data_root or os.getcwd(),
             "output_root": settings.output_root or Path.cwd(),
         }
@@ -53,7 +53,7 @@ class LocalContext(Context):
 
     def admit(self, advice: str) -> None:
         """Raise `TooLargeError` if the job has outgrown the budget."""
-        check_budget(self.reserved, self._budget, advice)
+        check_budget(self.reserved, self.budget, advice)
 
 
 class _Blas:

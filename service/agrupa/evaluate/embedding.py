@@ -48,5 +48,6 @@ def embedding_of(batch: Batch, positions: Indices) -> Matrix:
     if batch.preprocessor.step(Measuring).mixes_columns or batch.preprocessor.find(Components):
         return batch.points.take(positions, axis=0)
     with scope():
-        hold(costs.copies(7, count, len(coding.names)))
+        # Other measures have the rows filled, scaled and coded anew.
+        hold(costs.copies(1 if batch.metric.measure.is_numeric else 7, count, len(coding.names)))
         return _by_column(batch, positions, coding)

@@ -12,6 +12,7 @@ from agrupa.kernels.distances.space import Space
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.validity import centroids
+from agrupa.kernels.validity.cluster_sums import sums_held
 from agrupa.kernels.validity.cophenetic import cophenetic_correlation
 from agrupa.kernels.validity.silhouette import silhouette
 from agrupa.prepare import costs
@@ -58,9 +59,9 @@ def has_coordinates(dataset: Dataset) -> bool:
 
 def silhouette_cost(space: Space, k: int) -> Cost:
     """What the `silhouette` kernel takes for up to k clusters."""
-    # It keeps sums for a few million cells at a time, twice, and cuts the clusters at some 18 block borders.
-    sums_per_row = min(k, max(32, 2**22 // space.targets)) + 18
-    return costs.pass_over_pairs(space, bytes_per_row=150 + 16 * sums_per_row)
+    # Beside its sums, a dozen arrays go by row.
+    cells_per_row = sums_held(space.targets, k) + 12
+    return costs.pass_over_pairs(space, bytes_per_row=costs.FLOAT_BYTES * cells_per_row)
 
 
 def _mean_by_cluster(widths: Vector, labels: Indices, k: int) -> Vector:

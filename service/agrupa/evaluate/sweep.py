@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from agrupa.context import Cost, current, hold, scope, warn, warn_undefined
+from agrupa.context import Cost, current, hold, reserve, scope, warn, warn_undefined
 from agrupa.evaluate.embedding import embedding_of
-from agrupa.evaluate.quality import silhouette_cost
 from agrupa.evaluate.structure.sample import scored_rows
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices, Matrix, Vector
@@ -15,6 +14,7 @@ from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity import centroids
 from agrupa.kernels.validity.silhouette import silhouettes
 from agrupa.methods.base import Method, distinct_rows
+from agrupa.methods.job_memory import job_memory
 from agrupa.parallel import stage
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
@@ -28,18 +28,17 @@ _TRIAL_OVERHEAD = 2e5
 _MOST_TERMS = 4e6
 _FEWEST_ROWS = 1_000
 _MOST_SUMS = 8e6
+_FEWER = "Lower `k` or `k_range`, or send fewer columns."
 
 
 def trials_cost(method: Method[Any], sample: Batch, rows: int, k: int, count: int) -> Cost:
     """Clustering `count` tables of up to `rows` rows like the sample's, one on each thread at a time."""
     head = Batch.of_points(sample.points[:rows], sample.metric)
     one = method.trial_cost(sample if rows >= len(sample) else head, k)
-    # Beside the fit: a few copies of its rows.
-    copies = costs.copies(1, min(rows, len(sample)), 4 * sample.points.shape[1] + 30)
+    # Beside the fit: its rows, as they are and laid out.
+    copies = costs.copies(1, min(rows, len(sample)), 2 * sample.points.shape[1] + 30)
     memory = current().most_threads * (one.memory + copies.memory)
-    return Cost(
-        memory, count * (one.work + _TRIAL_OVERHEAD), "Lower `k` or `k_range`, or send fewer columns."
-    )
+    return Cost(memory, count * (one.work + _TRIAL_OVERHEAD), _FEWER)
 
 
 def sweep_size(batch: Batch, method: Method[Any], high: int) -> int:
@@ -83,22 +82,24 @@ class Sweep:
                 "sampled",
                 f"The sweep over k scored a seeded sample of {len(sample):,} rows. The labels are for all rows.",
             )
-        # Each row has a label for every k, and a sum of distances for every cluster of every k.
-        hold(costs.copies(1, len(sample), high * (high + 1) // 2 + 4 * high))
-        hold(silhouette_cost(sample.space, len(sample)))
-        hold(method.trial_cost(sample, high))
+        # Each row has a label for every k.
+        hold(costs.copies(1, len(sample), high))
         ks = range(1, high + 1)
         tree = method.tree(batch)
         rng = np.random.default_rng(method.options.seed)
         with stage("sweep", 0):
-            labelings = (
-                [tree.cut(k)[positions] for k in ks]
-                if tree
-                else method.trial_labels(sample, ks, rng, "sweep")
-            )
+            if tree:
+                labelings = [tree.cut(k)[positions] for k in ks]
+            else:
+                with reserve(method.trial_cost(sample, high)):
+                    labelings = method.trial_labels(sample, ks, rng, "sweep")
             if settled is not None and settled.max() < high:
                 labelings[settled.max()] = settled
-            widths = np.array([own.mean() for own in silhouettes(sample.space, labelings)])
+            # Beside its sums, each row has a few numbers for each k, and a dozen more.
+            by_row = costs.FLOAT_BYTES * (3 * high + 12)
+            cost = costs.pass_over_pairs(sample.space, bytes_per_row=by_row)
+            with job_memory(cost._replace(advice=_FEWER)) as memory:
+                widths = np.array([own.mean() for own in silhouettes(sample.space, labelings, memory)])
         return cls(positions, embedding_of(batch, positions), labelings, widths)
 
     def entries(self) -> list[SweepEntry]:

@@ -18,8 +18,8 @@ EXACT_ROWS = 20_000
 # good to a few hundredths.
 _TARGETS = 2_000
 _FEWEST_TARGETS = 100
-# A block of the matrix holds about a million distances.
-_BLOCK_BYTES = 2**24
+# A block of the matrix holds about a million distances, beside its rows' sums.
+_BLOCK_BYTES = 10 * 2**20
 
 
 def estimated_silhouette(groups: Groups, seed: int) -> Silhouette:

@@ -177,9 +177,11 @@ def check_row_count(k: int, count: int) -> None:
 
 def distinct_rows(batch: Batch, enough: int) -> int:
     """How many different points there are, or `enough` if there are more."""
-    # Gower's points lie from 0 up, and its gaps count as equal.
-    points = np.nan_to_num(batch.points, nan=-1.0) if batch.metric.name == "gower" else batch.points
-    return count_distinct(points, enough)
+    if batch.metric.name != "gower":
+        return count_distinct(batch.points, enough)
+    # Gower's points lie from 0 up, and its gaps count as equal. Finding those takes a few masks beside the copy.
+    with reserve(costs.copies(1.5, *batch.points.shape)._replace(work=0)):
+        return count_distinct(np.nan_to_num(batch.points, nan=-1.0), enough)
 
 
 def check_distinct(batch: Batch, k: int) -> None:

@@ -7,16 +7,19 @@ import numpy as np
 from pydantic import Field
 
 from agrupa.context import Cost, current, hold, warn
-from agrupa.errors import OptionError
+from agrupa.errors import SEND_LESS, OptionError
 from agrupa.kernels.density.dbscan import within_eps
 from agrupa.kernels.density.hdbscan import excess_of_mass
 from agrupa.kernels.density.neighbourhoods import NEIGHBOUR_WORK, buffer_bytes, index_of
 from agrupa.kernels.density.reachability import listed_neighbours, reachability
+from agrupa.kernels.hierarchy.build import BOX_COPIES
 from agrupa.kernels.hierarchy.tree import number_by_appearance
 from agrupa.kernels.jit import Indices, indices
+from agrupa.kernels.memory import Memory
 from agrupa.methods.base import NOISE, Clustering, Method, Trial
 from agrupa.methods.exemplars import Exemplars, choose_exemplars
 from agrupa.methods.hierarchical import tree_cost
+from agrupa.methods.job_memory import job_memory
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.metric import Metric
@@ -78,6 +81,13 @@ def _number_clusters(labels: Indices) -> int:
     return int(members.max()) + 1
 
 
+def _labels_and_core(batch: Batch, eps: float, min_samples: int, memory: Memory) -> tuple[Indices, Indices]:
+    """DBSCAN's labels, and the positions of its core rows."""
+    index = index_of(batch.space, memory)
+    reach = reachability(index, min_samples)
+    return within_eps(index, reach, eps, min_samples), np.flatnonzero(reach.cores <= eps)
+
+
 class Density(Method[DensityRequest]):
     """HDBSCAN (Campello, Moulavi and Sander 2013) and DBSCAN (Ester, Kriegel, Sander and Xu 1996)."""
 
@@ -121,12 +131,19 @@ class Density(Method[DensityRequest]):
         return _Counts(size, options.min_samples or samples)
 
     def cost(self, batch: Batch, k: int) -> Cost:
+        # The search claims its own memory. This is for the labels, and the figures that go with them.
+        return costs.copies(3, len(batch), 1)
+
+    def trial_cost(self, batch: Batch, k: int) -> Cost:
+        # A resample is small, so its index is claimed ahead, at its largest.
+        return self._search_cost(batch).plus(costs.copies(BOX_COPIES, *batch.points.shape))
+
+    def _search_cost(self, batch: Batch) -> Cost:
         count = len(batch)
         samples = min(self._counts(count).min_samples, count)
         lists = costs.copies(2, count, listed_neighbours(samples))
         buffers = Cost(current().most_threads * buffer_bytes(samples), NEIGHBOUR_WORK * samples * count)
-        tree = tree_cost(batch.space, "single")
-        return Cost(tree.memory, tree.work).plus(lists).plus(buffers)
+        return tree_cost(batch.space, "single")._replace(advice=SEND_LESS).plus(lists).plus(buffers)
 
     def _hdbscan(self, batch: Batch, counts: _Counts) -> Clustering:
         count = len(batch)
@@ -135,8 +152,10 @@ class Density(Method[DensityRequest]):
             raise OptionError(
                 f"`{option}` is {counts.min_samples:,}, but the table has only {count:,} rows.", option=option
             )
-        reach = reachability(index_of(batch.space), counts.min_samples)
-        labels, strengths, heights = excess_of_mass(reach.tree, counts.min_cluster_size)
+        with job_memory(self._search_cost(batch)) as memory:
+            labels, strengths, heights = excess_of_mass(
+                reachability(index_of(batch.space, memory), counts.min_samples).tree, counts.min_cluster_size
+            )
         k = _number_clusters(labels)
         # A new row may lie as far from a cluster as its loosest member does. Noise fills the last entry.
         radii = np.zeros(k + 1)
@@ -153,10 +172,8 @@ class Density(Method[DensityRequest]):
         labels = indices(len(batch), NOISE)
         core = indices(0)
         if min_samples <= len(batch):
-            index = index_of(batch.space)
-            reach = reachability(index, min_samples)
-            labels = within_eps(index, reach, eps, min_samples)
-            core = np.flatnonzero(reach.cores <= eps)
+            with job_memory(self._search_cost(batch)) as memory:
+                labels, core = _labels_and_core(batch, eps, min_samples, memory)
         self._core_share = len(core) / len(batch)
         k = _number_clusters(labels)
         figures = DensityFigures(
@@ -167,13 +184,13 @@ class Density(Method[DensityRequest]):
     def fit(self, batch: Batch, k: int | None) -> Clustering:
         self._row_count = len(batch)
         counts = self._counts(len(batch))
-        hold(costs.returned(batch.rows.sent, "some rows"))
         if self.options.eps is None:
             clustering = self._hdbscan(batch, counts)
             advice = "The rows may be one group or none; or try a lower `min_cluster_size` or `min_samples`."
         else:
             clustering = self._dbscan(batch, self.options.eps, counts.min_samples)
             advice = "Try a higher `eps` or a lower `min_samples`."
+        hold(costs.returned(batch.rows.sent, "some rows"))
         if clustering.k == 0:
             warn("all_noise", f"No cluster was found, so every row is noise and there is no model. {advice}")
         return clustering

@@ -25,7 +25,7 @@ MOST_CELLS = 50_000
 _CHECKS_PER_EXEMPLAR = 2
 _ROUNDS = 3
 # Choosing takes a few arrays with an entry for each row.
-_BYTES_PER_ROW = 80
+_BYTES_PER_ROW = 40
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def choose_exemplars(
     most = max(min(MOST_EXEMPLARS, MOST_CELLS // width), k)
     checks = min(count, _CHECKS_PER_EXEMPLAR * most)
     hold(costs.returned(min(count, most) * (width + 1), "some clusters"))
-    with reserve(Cost(_BYTES_PER_ROW * count).plus(costs.copies(6, checks, width))):
+    with reserve(Cost(_BYTES_PER_ROW * count).plus(costs.copies(3, checks, width))):
         if candidates is None:
             candidates = np.flatnonzero(labels != NOISE)
         # Half of the room is left for the corrections.

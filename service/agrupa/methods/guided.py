@@ -19,7 +19,7 @@ from agrupa.kernels.statistics.moments import group_moments
 from agrupa.methods.base import NOISE, Method, Trial
 from agrupa.methods.exemplars import choose_exemplars
 from agrupa.methods.hierarchical import Hierarchical
-from agrupa.methods.kmeans import KMeans
+from agrupa.methods.kmeans import KMeans, run_memory
 from agrupa.methods.mixture import TRIAL_TOL, Mixture
 from agrupa.methods.mixture_figures import Reading, weighted_rows
 from agrupa.methods.mixture_predictor import MixturePredictor, points_with_gaps
@@ -53,7 +53,10 @@ class GuidedKMeans(Guided, KMeans):
     def model_of(self, batch: Batch, labels: Indices) -> Prototypes:
         rows = _counted(batch, labels)
         k = int(labels.max()) + 1
-        with reserve(self.trial_cost(batch, k)):
+        width = batch.points.shape[1]
+        # A copy of the rows that count, beside a run from given centres.
+        memory = costs.copies(1, len(rows), width + 2).memory + run_memory(len(rows), width, k)
+        with reserve(self.trial_cost(batch, k)._replace(memory=memory)):
             points = batch.points[rows]
             weights = None if batch.weights is None else batch.weights[rows]
             means = group_moments(points, labels[rows], k, weights).mean
@@ -91,7 +94,9 @@ class GuidedMixture(Guided, Mixture):
         rows = _counted(batch, labels)
         k = int(labels.max()) + 1
         cost = self.trial_cost(Batch.of_points(batch.points[: 2 * self.trial_rows]), k)
-        with reserve(cost.plus(costs.copies(4, *batch.points.shape))):
+        # The rows that count are copied, after all rows if those have gaps to restore.
+        copied = len(rows) if batch.stand_ins is None else len(rows) + len(batch)
+        with reserve(cost.plus(costs.copies(1, copied, batch.points.shape[1] + 4))):
             reading = Reading.of(InMemory(batch), batch, self.options.seed)
             observations = Observations(points_with_gaps(batch), reading.layout, batch.weights).take(rows)
             variances = group_moments(observations.rows).variance[0, reading.layout.numbers]

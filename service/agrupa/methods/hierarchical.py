@@ -13,17 +13,16 @@ from agrupa.kernels.distances.formulas import PRECOMPUTED, SQUARES
 from agrupa.kernels.distances.space import Space, pair_work
 from agrupa.kernels.hierarchy.build import build_tree
 from agrupa.kernels.hierarchy.genie import USUAL_GINI
-from agrupa.kernels.hierarchy.lazy_rows import stored_rows
-from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES
+from agrupa.kernels.hierarchy.linkages import GEOMETRIC
 from agrupa.kernels.hierarchy.steps import reduced_matrices
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices
 from agrupa.kernels.partition.prototypes import MOST_CANDIDATES, central_rows
-from agrupa.kernels.simd import LANES
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.kernels.validity.cophenetic import cophenetic_distances
 from agrupa.methods.base import Clustering, Method, Trial, check_row_count
 from agrupa.methods.exemplars import Exemplars, choose_exemplars
+from agrupa.methods.job_memory import job_memory
 from agrupa.methods.predictors import Prototypes
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
@@ -41,7 +40,10 @@ _ALONG_SPANNING_TREE = ("single", "genie")
 # `steps` grows with the cube of the rows, and is for following a textbook.
 MAX_STEP_ROWS = 100
 # A merge and a leaf, as arrays and as JSON on their way out.
-_TREE_BYTES_PER_ROW = 250
+_TREE_BYTES_PER_ROW = 200
+# Building a tree takes some twenty numbers for each row, and cutting it five.
+_BUILDING_BYTES_PER_ROW = 150
+_CUTTING_BYTES_PER_ROW = 40
 
 
 class HierarchicalRequest(ClusteringOptions):
@@ -90,16 +92,14 @@ class HierarchicalResponse(TreeFigures, ClusteringResponse):
 
 
 def tree_cost(space: Space, linkage: str) -> Cost:
-    """What `build_tree` takes."""
+    """What `build_tree` takes, beside what it asks for itself."""
     count = space.targets
     on_centres = linkage in GEOMETRIC and space.kind != PRECOMPUTED
-    # Boxes and searches hold a few copies of the rows, and some seventy numbers for each.
-    memory = 6 * space.rows.nbytes + 600 * count
     work = 2 * pair_work(space) * count**2
     if not on_centres and linkage not in (*_ALONG_SPANNING_TREE, "divisive"):
-        memory += costs.FLOAT_BYTES * stored_rows(count, LINKAGES[linkage]) * (count + LANES)
         work += 3 * count**2
-    return Cost(memory, work, "Ward and single linkage on data need no matrix, and neither does /kmeans.")
+    advice = "Ward and single linkage on data need no matrix, and neither does /kmeans."
+    return Cost(_BUILDING_BYTES_PER_ROW * count, work, advice)
 
 
 def _schedule(batch: Batch, tree: Tree, linkage: str) -> list[Merge]:
@@ -204,14 +204,15 @@ class Hierarchical(Method[HierarchicalRequest]):
     def tree(self, batch: Batch) -> Tree:
         if self._tree is None:
             self._admit(len(batch))
-            with reserve(tree_cost(batch.space, self.linkage)):
-                self._tree = build_tree(batch.space, self.linkage, self.gini)
+            with job_memory(tree_cost(batch.space, self.linkage)) as memory:
+                self._tree = build_tree(batch.space, self.linkage, self.gini, memory)
             hold(Cost(_TREE_BYTES_PER_ROW * len(batch)))
         return self._tree
 
     def cost(self, batch: Batch, k: int) -> Cost:
-        # The tree is built once for any number of cuts, and reserves its own memory. This is for the centres.
-        return costs.copies(12, min(k, len(batch)), batch.points.shape[1])
+        # The tree is built once for any number of cuts, and reserves its own memory. This is for one cut.
+        centres = costs.copies(12, min(k, len(batch)), batch.points.shape[1])
+        return centres.plus(Cost(_CUTTING_BYTES_PER_ROW * len(batch)))
 
     def _figures(self, batch: Batch, tree: Tree) -> TreeFigures:
         linkage = self.linkage
@@ -265,5 +266,6 @@ class Hierarchical(Method[HierarchicalRequest]):
     ) -> list[Indices]:
         if len(batch) == 1:
             return [np.zeros(1, np.int64) for _ in ks]
-        tree = build_tree(batch.space, self.linkage, self.gini)
+        with job_memory() as memory:
+            tree = build_tree(batch.space, self.linkage, self.gini, memory)
         return [tree.cut(min(k, len(batch))) for k in ks]

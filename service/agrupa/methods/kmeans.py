@@ -16,7 +16,7 @@ from agrupa.kernels.partition.iterations import lloyd
 from agrupa.kernels.partition.lloyd import Run, start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres, row_work
 from agrupa.kernels.partition.product_filter import pays
-from agrupa.kernels.partition.search import SAMPLE_PER_CLUSTER, SMALL_TABLE, quick_centres
+from agrupa.kernels.partition.search import SAMPLE_PER_CLUSTER, SMALL_TABLE, quick_centres, seeded_rows
 from agrupa.kernels.partition.sweep import careful_labelings
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.methods.base import Clustering, Method, Trial, check_distinct, check_weighted_rows
@@ -39,6 +39,9 @@ _SEEDED = ("k-means++", "random", "spread")
 _DEFAULT_RESTARTS = 10
 # With weights, each search sees them rounded in another way. On a small table that can change the optimum.
 _WEIGHTED_SEARCHES = 4
+# For each row, a run holds five numbers. Seeding and breathing hold two more, and drawing by weight as many.
+_RUN_BYTES_PER_ROW = 40
+_SEEDING_BYTES_PER_ROW = 16
 
 
 class KMeansRequest(DestinationOptions, ClusteringOptions):
@@ -75,6 +78,12 @@ def _small_shift(dataset: Dataset, tol: float) -> float:
         return 0.0
     moments = dataset.moments_of(lambda batch: batch.points)
     return tol * float(moments.squares.mean()) / float(moments.size[0, 0])
+
+
+def run_memory(count: int, width: int, k: int) -> float:
+    """Lloyd's iterations hold a few numbers for each row, sums for each block, and on wide tables a float32 copy."""
+    singles = 4 * count * width if pays(width, k) else 0
+    return _RUN_BYTES_PER_ROW * count + 500 * k * (width + 1) + singles
 
 
 class KMeans(Method[KMeansRequest]):
@@ -127,6 +136,25 @@ class KMeans(Method[KMeansRequest]):
             return _DEFAULT_RESTARTS
         return _WEIGHTED_SEARCHES if batch.weights is not None and len(batch) <= SMALL_TABLE else 1
 
+    def _memory(self, batch: Batch, k: int) -> float:
+        count = len(batch)
+        width: int = batch.points.shape[1]
+        row_bytes = costs.FLOAT_BYTES * width
+        each_run = run_memory(count, width, k)
+        if self.options.given_start:
+            return each_run
+        each_run += _SEEDING_BYTES_PER_ROW * count
+        # Seeding lays out the rows that it draws from: all of them, or the search's own copy of a sample.
+        seeded = count if self.options.init else seeded_rows(count, k)
+        laid_out = row_bytes * (count if seeded == count else 2 * seeded)
+        at_once = min(self._runs(batch), current().most_threads)
+        if batch.weights is not None:
+            # Each run draws repeated rows of its own.
+            each_run += stand_in_count(count) * (row_bytes + _SEEDING_BYTES_PER_ROW)
+        if batch.weights is None and self.options.init:
+            return at_once * each_run + laid_out
+        return at_once * (each_run + laid_out)
+
     def cost(self, batch: Batch, k: int) -> Cost:
         count, width = batch.points.shape
         k = min(k, count)
@@ -135,17 +163,7 @@ class KMeans(Method[KMeansRequest]):
         if not self.options.given_start and self.options.init not in _SEEDED:
             runs *= 10
         work = runs * (30_000 + 15 * count * row_work(width, k))
-        # A run holds five numbers for each row, sums for each block, and on wide tables a float32 copy.
-        each_run = 40 * count + 500 * k * (width + 1)
-        if pays(width, k):
-            each_run += 4 * count * width
-        if batch.weights is not None and not self.options.given_start:
-            # Its repeated rows, as they are and laid out.
-            each_run += stand_in_count(count) * (2 * costs.FLOAT_BYTES * width + 100)
-        memory = min(runs, current().most_threads) * each_run
-        if not self.options.given_start:
-            memory += count * (costs.FLOAT_BYTES * width + 60)
-        return Cost(memory, work, "Lower `k`, or send fewer rows.")
+        return Cost(self._memory(batch, k), work, "Lower `k`, or send fewer rows.")
 
     def _given_centres(self, dataset: Dataset) -> Matrix:
         if self.options.init_rows:

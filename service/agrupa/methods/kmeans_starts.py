@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agrupa.context import reserve
 from agrupa.errors import OptionError
 from agrupa.kernels.distances.formulas import EUCLIDEAN
 from agrupa.kernels.distances.space import Space, make_space
@@ -17,6 +16,7 @@ from agrupa.kernels.partition.seeds import greedy_seeds, spread_seeds, squares_s
 from agrupa.kernels.resampling import in_proportion
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.methods.hierarchical import tree_cost
+from agrupa.methods.job_memory import job_memory
 
 # From a run's random numbers to its centres, k × p.
 Starter = Callable[[np.random.Generator], Matrix]
@@ -39,14 +39,19 @@ def _spread_start(space: Space, k: int, apart: float | None, rng: np.random.Gene
     )
 
 
+def _searched(points: Matrix, k: int, rng: np.random.Generator) -> Matrix:
+    with job_memory() as memory:
+        return search_centres(points, k, rng, memory)
+
+
 def starter(points: Matrix, k: int, init: str | None, min_seed_distance: float | None) -> Starter:
     """The starts that `init` names. With none, it is the search for the lowest WCSS."""
     if init is None or len(points) == 1:
-        return lambda rng: search_centres(points, k, rng)
+        return lambda rng: _searched(points, k, rng)
     if init == "hierarchical":
         distances = make_space(EUCLIDEAN, points)
-        with reserve(tree_cost(distances, "ward")):
-            labels = build_tree(distances, "ward").cut(k)
+        with job_memory(tree_cost(distances, "ward")) as memory:
+            labels = build_tree(distances, "ward", memory=memory).cut(k)
         return lambda _: group_moments(points, labels, k).mean
     space = squares_space(points)
     if init == "k-means++":

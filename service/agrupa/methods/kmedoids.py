@@ -29,6 +29,8 @@ from agrupa.schemas.examples import MIXED_SHOPS
 
 # Below this many rows, restarts are so cheap that the sweep makes five, not two.
 _FEW_ROWS = 500
+# A label and a distance under the best medoids, their rival's and the last ones', and as much to seed them.
+_BYTES_PER_ROW = 64
 
 
 class KMedoidsRequest(ClusteringOptions):
@@ -55,7 +57,11 @@ def _cost(batch: Batch, k: int, restarts: int) -> Cost:
     # A running search holds each row's distance to every medoid; about three passes over the pairs settle it.
     searching = min(restarts, current().most_threads) * searched * (8 * k + 100)
     work = 3 * searched**2 * pair_work(space) + 5 * k * k * searched + 3e5 * k
-    memory = searching + 3 * space.rows.nbytes + 120 * len(batch)
+    # A sample is copied and laid out, and so are the rows with a weight above 0, unless all have one.
+    copied = medoids.SAMPLE_ROWS + k if searched < len(batch) else 0
+    if batch.weights is not None and not batch.weights.all():
+        copied += len(batch)
+    memory = searching + 2 * copied * space.rows[0].nbytes + _BYTES_PER_ROW * len(batch)
     return Cost(memory, restarts * work, "Lower `k`, or use /kmeans.")
 
 

@@ -149,12 +149,21 @@ class Mixture(Method[MixtureRequest]):
         pass_work = k * (5 + width * (1 + depth / 8))
         starts = options.n_init or fitting.start_count(fitting.THOROUGH, sample * pass_work)
         coordinates = width + sum(min(levels, MOST_INDICATORS) for levels in categories)
+        # To start from, rows are centred, standardised, joined with their indicators and laid out.
+        for_a_start = 3 * numbers + 2 * coordinates + 8
+        # Further starts add the other views, the principal axes and trees.
+        for_more_starts = (VIEWS + 3) * coordinates if starts > 1 else 0
+        has_a_rival = sample < count and not options.n_init
+        # The rows are copied to restore their gaps, and to leave out those of no weight.
+        copies = (batch.stand_ins is not None) + (batch.weights is not None)
+        compared = min(count, fitting.COMPARED_ROWS) if "auto" in (options.covariance, options.k) else 0
         cells = (
             (starts + 2 * BLOCKS_AT_ONCE) * model
-            + sample * (starts + (VIEWS + 8) * coordinates + 100)
+            + sample * (starts + for_a_start + for_more_starts + 100)
             + current().most_threads * 2 * TILE * (width + k)
-            # Rows with their gaps and without those of no weight, a rival start, and the probabilities.
-            + count * (2 * width + (0 if options.n_init else 4 * coordinates) + 2 * k + 12)
+            + compared * width
+            # A rival start on all rows has ended before their probabilities are made.
+            + count * (copies * width + max(for_a_start if has_a_rival else 0, k + 6))
         )
         work = min(options.max_iter, _USUAL_PASSES) * (count + starts * sample / 4) * pass_work
         advice = "Lower `k`, set `covariance` to diagonal, or send fewer rows."
@@ -251,8 +260,8 @@ class Mixture(Method[MixtureRequest]):
         check_weighted_rows(batch, k)
         dataset = InMemory(batch)
         run, criteria = self._best_run(dataset, batch, k)
-        hold(costs.copies(1, len(batch), k + 1))
         posterior = MixturePredictor(run.layout, run.parameters, np.arange(k)).posterior(batch, True)
+        hold(costs.copies(1, len(batch), k + 1))
         labels = posterior.labels
         components = MixturePredictor(run.layout, run.parameters, number_by_appearance(labels, k))
         memberships = posterior.probabilities.take(np.argsort(components.labels), axis=1)

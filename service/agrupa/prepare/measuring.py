@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from agrupa.context import hold, reserve
+from agrupa.context import Cost, hold, reserve
 from agrupa.errors import OptionError, TableError
 from agrupa.kernels.distances.formulas import GREAT_CIRCLE, HALF_SQUARES, HAMMING
 from agrupa.kernels.jit import Matrix, Vector
@@ -155,6 +155,13 @@ class Measuring(Step):
             raise too_large()
         return points
 
+    def _working_cost(self, count: int, width: int) -> Cost:
+        """What `points` takes beside its result."""
+        if self.metric.name == "cosine" and self.transform is None:
+            # Only each row's length and largest values.
+            return costs.copies(4, count, 1)
+        return costs.copies(3 if self.mixes_columns else 1, count, width)
+
     def apply(self, batch: Batch) -> Batch:
         metric = self.metric
         if metric.measure.kind == GREAT_CIRCLE:
@@ -171,7 +178,7 @@ class Measuring(Step):
             points = self.points(batch.coded, batch.rows, is_known_finite=batch.coded is batch.table.numbers)
         else:
             hold(costs.copies(1, *batch.coded.shape))
-            with reserve(costs.copies(3 if self.mixes_columns else 1, *batch.coded.shape)):
+            with reserve(self._working_cost(*batch.coded.shape)):
                 points = self.points(batch.coded, batch.rows)
         return batch.but(points=points, metric=metric)
 

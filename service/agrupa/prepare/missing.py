@@ -193,7 +193,7 @@ class DonorFill(Step):
             return batch
         shape = len(batch), len(batch.table.columns)
         hold(costs.copies(2, *shape))
-        with reserve(costs.copies(6, *shape)):
+        with reserve(costs.copies(4, *shape)):
             return _filled(batch, filled_from_donors(batch.table), as_stand_ins=True)
 
     def save(self) -> Saved:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from agrupa.context import Cost, hold, reserve, scope, warn
+from agrupa.context import Cost, reserve, scope, warn
 from agrupa.errors import listed
 from agrupa.kernels.distances.coordinates import leading_scores
 from agrupa.kernels.jit import Indices, Matrix, Vector
@@ -74,16 +74,7 @@ def _is_related(counts: Matrix, starts: Indices, itself: int, significance: floa
     return bool(np.delete(is_sure & is_strong, itself).any())
 
 
-def unrelated_categories(columns: list[Column]) -> list[str]:
-    """Chi-square tests of each category against every other column, with Bonferroni's correction."""
-    categories = sum(map(acts_as_category, columns))
-    if not categories:
-        return []
-    columns = [column for group in as_callers_see(columns) for column in _leading_components(group)]
-    count = len(columns[0].values)
-    cells = count * sum(min(len(column.levels) or _MOST_BINS, _MOST_LEVELS) for column in columns)
-    # The indicators are held twice, beside their flags.
-    hold(Cost(20 * cells, cells * (10 + categories), _ADVICE))
+def _unrelated(columns: list[Column], count: int) -> list[str]:
     bins = int(np.clip(count // _ROWS_PER_BIN, 2, _MOST_BINS))
     parts = [_indicators(column, bins) for column in columns]
     every = np.hstack(parts)
@@ -95,6 +86,19 @@ def unrelated_categories(columns: list[Column]) -> list[str]:
         for place, (column, part) in enumerate(zip(columns, parts, strict=True))
         if acts_as_category(column) and not _is_related(part.T @ every, starts, place, significance)
     ]
+
+
+def unrelated_categories(columns: list[Column]) -> list[str]:
+    """Chi-square tests of each category against every other column, with Bonferroni's correction."""
+    categories = sum(map(acts_as_category, columns))
+    if not categories:
+        return []
+    columns = [column for group in as_callers_see(columns) for column in _leading_components(group)]
+    count = len(columns[0].values)
+    cells = count * sum(min(len(column.levels) or _MOST_BINS, _MOST_LEVELS) for column in columns)
+    # The indicators are held twice, beside their flags.
+    with reserve(Cost(20 * cells, cells * (10 + categories), _ADVICE)):
+        return _unrelated(columns, count)
 
 
 def _may_be_skipped(column: Column) -> bool:

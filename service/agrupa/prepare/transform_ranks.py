@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from agrupa.context import Cost, current, hold, reserve, warn
+from agrupa.context import Cost, current, hold, reserve, scope, warn
 from agrupa.errors import listed
 from agrupa.kernels.jit import Matrix, Vector
 from agrupa.parallel import parallel_map
@@ -74,8 +74,7 @@ def _curve(knots: Vector, weight_up_to: Matrix) -> NormalScores:
     return NormalScores(knots, special.ndtri(shares.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)))
 
 
-def fit_normal_scores(dataset: Dataset, places: list[int], names: list[str]) -> list[NormalScores]:
-    """A curve for each of the numeric features at these places. Warns of those that are interpolated."""
+def _knots(dataset: Dataset, places: list[int], names: list[str]) -> list[Vector]:
     most = int(np.clip(_KNOTS_IN_ALL // len(places), _FEWEST_KNOTS, _MOST_KNOTS))
     hold(costs.copies(8, min(dataset.count, most), len(places)))
 
@@ -96,6 +95,14 @@ def fit_normal_scores(dataset: Dataset, places: list[int], names: list[str]) -> 
             f"These columns have over {most:,} distinct values, so their normal scores are exact at some of "
             f"them and interpolated between: {listed([names[i] for i in crowded])}.",
         )
+    return knots
+
+
+def fit_normal_scores(dataset: Dataset, places: list[int], names: list[str]) -> list[NormalScores]:
+    """A curve for each of the numeric features at these places. Warns of those that are interpolated."""
+    with scope():
+        knots = _knots(dataset, places, names)
+    hold(costs.returned(2 * sum(map(len, knots)), "the rank `transform`"))
 
     def weights_of(batch: Batch) -> list[Matrix]:
         def of_column(i: int) -> Matrix:
@@ -105,5 +112,4 @@ def fit_normal_scores(dataset: Dataset, places: list[int], names: list[str]) -> 
             return parallel_map(of_column, range(len(places)), len(batch) * len(places) * _SORT_WORK, "ranks")
 
     weights = dataset.reduce(weights_of, merge_each(np.add), "ranks")
-    hold(costs.returned(2 * sum(map(len, knots)), "the rank `transform`"))
     return [_curve(*parts) for parts in zip(knots, weights, strict=True)]

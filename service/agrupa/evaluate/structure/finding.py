@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from agrupa.context import hold
+from agrupa.context import Cost, hold, reserve
 from agrupa.evaluate.outliers import most_outlying_rows
 from agrupa.evaluate.structure import consensus, null_test
 from agrupa.evaluate.structure.consensus import Consensus, Fit
@@ -14,7 +14,7 @@ from agrupa.evaluate.structure.graph import Graph, extended
 from agrupa.evaluate.structure.labelings import SAME, agreement, are_alike, lies_within
 from agrupa.evaluate.structure.sample import Sample
 from agrupa.evaluate.structure.separated import judged_points, separated_groups
-from agrupa.evaluate.structure.shapes import Shapes, shows_shapes
+from agrupa.evaluate.structure.shapes import MOST_DIMENSIONS, Shapes, shows_shapes
 from agrupa.evaluate.structure.views import POWERS, Candidate, View, indicators, seen, usual_views
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix
@@ -38,8 +38,12 @@ _CERTAIN = 0.98
 _LEAK_RATIO = 0.6
 # Setting outlying rows aside can uncover more, but seldom many times.
 _TRIMMINGS = 6
-# For each row: the numbers that graphs, trees and mixtures hold, and the nanoseconds of all searches.
-_CELLS_PER_ROW = 600
+# The numbers for each row: the labels of all searches; the graphs and trees of two views, where there are shapes;
+# and, for a consensus's rows, its graphs and its mixtures' labels and probabilities.
+_CELLS_PER_ROW = 40
+_SHAPE_CELLS_PER_ROW = 300
+_CONSENSUS_CELLS_PER_ROW = 400
+# The nanoseconds of all searches, for each row.
 _ROW_WORK = 2e5
 
 
@@ -58,24 +62,33 @@ def _has_related_categories(sample: Sample) -> bool:
     return bool(sample.codes.size) and len(unrelated_categories(sample.columns())) < sample.codes.shape[1]
 
 
+def _cost(sample: Sample, views: int) -> Cost:
+    """What a finding keeps. The larger searches claim their working memory themselves."""
+    width = sample.numbers.shape[1] + int((sample.codes.max(axis=0) + 1).sum())
+    cells = (1 + 2 * views) * width + _CELLS_PER_ROW
+    if width <= MOST_DIMENSIONS:
+        cells += _SHAPE_CELLS_PER_ROW
+    for_consensus = costs.copies(1, min(len(sample), consensus.MOST_ROWS), _CONSENSUS_CELLS_PER_ROW)
+    return costs.copies(1, len(sample), cells).plus(for_consensus)._replace(work=_ROW_WORK * len(sample))
+
+
 class Finding:
     """`views` are the usual ones unless given. `least_share` is that of the smallest cluster that is wanted."""
 
     def __init__(
         self, sample: Sample, seed: int, views: list[View] | None = None, least_share: float | None = None
     ) -> None:
-        width = sample.numbers.shape[1] + int((sample.codes.max(axis=0) + 1).sum())
         self._seed = seed
         self._least_share = least_share
         self.views = views or usual_views(sample)
-        cost = costs.copies(1, len(sample), (1 + 2 * len(self.views)) * width + _CELLS_PER_ROW)
-        hold(cost._replace(work=_ROW_WORK * len(sample)))
+        hold(_cost(sample, len(self.views)))
         outlying = most_outlying_rows(len(sample))
         if least_share is not None:
             outlying = min(outlying, int(np.ceil(least_share * len(sample))) - 1)
         self.isolated = np.zeros(0, np.int64)
         if outlying and sample.numbers.size:
-            rows = Graph.of(judged_points(seen(sample.numbers, self.evenest_view)), outlying).isolated()
+            with reserve(costs.copies(2, len(sample), outlying)):
+                rows = Graph.of(judged_points(seen(sample.numbers, self.evenest_view)), outlying).isolated()
             self.isolated = np.sort(sample.positions[rows])
             sample = sample.take(np.delete(np.arange(len(sample)), rows))
         self.sample = sample

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from agrupa.context import reserve
 from agrupa.evaluate.outliers import tiny_clusters
 from agrupa.evaluate.structure.labelings import MOSTLY_SAME, SAME, agreement, renumbered
 from agrupa.evaluate.structure.sample import Sample
 from agrupa.evaluate.structure.separated import judged_points
 from agrupa.evaluate.structure.ties import category_scores
-from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, confirmed, pairs_of
+from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, confirmed, pairs_cost, pairs_of
 from agrupa.evaluate.structure.views import Candidate, View, seen
 from agrupa.kernels.jit import Indices
 from agrupa.schemas.clustering import Structure
@@ -18,9 +19,11 @@ def least_separation(sample: Sample, labels: Indices, view: View, rng: np.random
     k = int(labels.max()) + 1
     widest = np.zeros((k, k))
     if sample.numbers.size:
-        pairs = pairs_of(judged_points(seen(sample.numbers, view)), labels)
-        if sample.even is not None:
-            pairs = confirmed(pairs, judged_points(seen(sample.even, view)), labels)
+        points = judged_points(seen(sample.numbers, view))
+        with reserve(pairs_cost(points, k)):
+            pairs = pairs_of(points, labels)
+            if sample.even is not None:
+                pairs = confirmed(pairs, judged_points(seen(sample.even, view)), labels)
         widest = np.where(pairs.are_apart, pairs.separation, 0)
     np.fill_diagonal(widest, np.inf)
     for first, second in zip(*np.nonzero(np.triu(widest == 0)), strict=True):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agrupa.context import current, reserve
 from agrupa.evaluate.structure.ties import normal_scores
 from agrupa.evaluate.structure.views import reduced, sphered
 from agrupa.kernels.jit import Matrix, Vector
@@ -17,6 +18,7 @@ from agrupa.kernels.partition.seeds import squares_space
 from agrupa.kernels.partition.sweep import quick_labelings
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.parallel import parallel_map
+from agrupa.prepare import costs
 
 MOST_ROWS = 1_000
 # Fewer rows show only gaps, which the search for valleys finds.
@@ -40,6 +42,8 @@ _SMALLEST_GAP = 0.008
 _FLAT_KURTOSIS = -1.2
 # Rough nanoseconds for each cell at each k.
 _CELL_WORK = 30
+# Drawing a reference takes this many arrays of its size.
+_ARRAYS = 7
 
 
 class Gaps(NamedTuple):
@@ -109,9 +113,12 @@ class _References:
         """count × ks, for new references."""
         draw = self.box if as_box else self.hump
         work = _CELL_WORK * count * len(ks) * self.points.size
-        return np.array(
-            parallel_map(lambda own: _tightness(draw(own), ks, own), rng.spawn(count), work, "references")
-        )
+        at_once = min(current().most_threads, count)
+        with reserve(costs.copies(_ARRAYS * at_once, *self.points.shape)):
+            found = parallel_map(
+                lambda own: _tightness(draw(own), ks, own), rng.spawn(count), work, "references"
+            )
+        return np.array(found)
 
 
 def _tightness(points: Matrix, ks: Sequence[int], rng: np.random.Generator) -> Vector:

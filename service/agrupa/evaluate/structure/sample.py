@@ -152,7 +152,7 @@ def _of_columns(table: Table, positions: Indices, rng: np.random.Generator) -> S
 def sample_of_table(table: Table, positions: Indices, rng: np.random.Generator) -> Sample:
     """From the features of some rows of an unprepared table."""
     hold(costs.copies(2, len(positions), len(table.columns)))
-    with reserve(costs.copies(4, len(positions), len(table.columns))):
+    with reserve(costs.copies(6, len(positions), len(table.columns))):
         return _of_columns(table, positions, rng)
 
 

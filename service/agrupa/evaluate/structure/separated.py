@@ -8,11 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.context import current, reserve
+from agrupa.context import Cost, current, hold, reserve
 from agrupa.evaluate.outliers import OUTNUMBERED
 from agrupa.evaluate.structure.labelings import agreement, mixture_search, renumbered, settled
 from agrupa.evaluate.structure.sample import Sample
-from agrupa.evaluate.structure.valleys import CLEAR_SEPARATION, confirmed, pairs_of, within_sphered
+from agrupa.evaluate.structure.valleys import (
+    CLEAR_SEPARATION,
+    confirmed,
+    pairs_cost,
+    pairs_of,
+    within_sphered,
+)
 from agrupa.evaluate.structure.views import Candidate, View, reduced, seen, sphered
 from agrupa.kernels.distances.coordinates import leading_scores
 from agrupa.kernels.duplicates import count_distinct
@@ -23,7 +29,6 @@ from agrupa.kernels.partition.lloyd import start_run
 from agrupa.kernels.partition.seeds import greedy_centres
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.parallel import parallel_map
-from agrupa.prepare import costs
 
 # Few cells find a gap that many would straddle, and many find the groups of a crowded table.
 _CELLS = (2, 5, 14, 50)
@@ -46,8 +51,8 @@ _LUCK_OF_A_LONE_VALLEY = 20
 # A column is cut into blocks of this many rows or more, to look for a thin one between two dense ones.
 _BLOCK_ROWS = 10
 _MOST_BLOCKS = 40
-# A search holds this many arrays with an entry for each row and cell, or column.
-_ARRAYS = 5
+# About this share of the searches' many small arrays stays with the allocator, where large ones cannot reuse it.
+_SHARE_KEPT = 1 / 3
 # Rough nanoseconds for each cell of the table in one search.
 _CELL_WORK = 300
 
@@ -199,7 +204,9 @@ def separated_groups(
         tasks = [(start, count, rng.spawn(1)[0]) for count in possible for start in starts]
         rows, width = starts[0].points.shape
         at_once = min(current().most_threads, len(tasks))
-        with reserve(costs.copies(_ARRAYS * at_once, rows, possible[0] + width)):
+        cost = pairs_cost(starts[0].points, possible[0], at_once)
+        hold(Cost(_SHARE_KEPT * cost.memory))
+        with reserve(cost._replace(memory=(1 - _SHARE_KEPT) * cost.memory)):
             return parallel_map(search, tasks, _CELL_WORK * len(tasks) * rows * width, "valleys")
 
     found = searches(_CELLS)
@@ -213,5 +220,7 @@ def separated_groups(
         others = [own.labels for own in found if own.k > 1]
         finest = [own for own in found if own.k == best.k]
         best = max(finest, key=lambda own: sum(agreement(own.labels, labels) for labels in others))
-        best = _polished(best, next(start for start in starts if start.view == best.view))
+        whole = next(start for start in starts if start.view == best.view)
+        with reserve(pairs_cost(whole.points, best.k)):
+            best = _polished(best, whole)
     return Candidate(best.labels, best.view, "valleys", best.separation >= CLEAR_SEPARATION)

@@ -16,7 +16,7 @@ from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices
 from agrupa.parallel import parallel_map
 
-_MOST_DIMENSIONS = 3
+MOST_DIMENSIONS = 3
 _FEWEST_ROWS = 50
 # Rows with this share of their variance along one axis lie on a line, where chance gaps are deep.
 _ONE_LINE = 0.99
@@ -88,7 +88,7 @@ def shows_shapes(sample: Sample) -> bool:
     """Whether the rows are two or three fine measurements, and enough to measure density."""
     count, width = sample.numbers.shape
     if (
-        not 1 < width <= _MOST_DIMENSIONS
+        not 1 < width <= MOST_DIMENSIONS
         or count < _FEWEST_ROWS
         or sample.codes.size
         or sample.even is not None

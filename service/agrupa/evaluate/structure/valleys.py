@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from agrupa.context import Cost
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.statistics.moments import group_moments
+from agrupa.prepare import costs
 
 # A normal's SD over its mean absolute deviation, which heavy tails inflate far less.
 _SD_PER_DEVIATION = np.sqrt(np.pi / 2)
@@ -28,6 +30,8 @@ _VALLEY_PER_COLUMN = 0.7
 # Few rows cannot prove a valley. A slight one will do if log separation is this many standard errors above flat.
 _SLIGHT_VALLEY = 1.0
 _STANDARD_ERRORS = 1.5
+# Judging the pairs takes this many arrays with an entry for each row and cluster, or column.
+_ARRAYS = 5
 
 
 class Pairs(NamedTuple):
@@ -54,6 +58,12 @@ def _dip(peak: Matrix, peak_width: Matrix, valley: Matrix, valley_width: Matrix)
         valley, valley / valley_width / level
     )
     return np.where(valley / valley_width < peak / peak_width, ratio, 0)
+
+
+def pairs_cost(points: Matrix, k: int, at_once: int = 1) -> Cost:
+    """What `pairs_of` takes for k clusters, on `at_once` threads."""
+    count, width = points.shape
+    return costs.copies(_ARRAYS * at_once, count, k + width)
 
 
 def pairs_of(points: Matrix, labels: Indices, choices: int = 1) -> Pairs:

@@ -16,10 +16,11 @@ from agrupa.kernels.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, fil
 from agrupa.kernels.duplicates import first_equal_row
 from agrupa.kernels.hierarchy.box_search import FAR, GROUP, group_at, walk_work, walker
 from agrupa.kernels.hierarchy.boxes import Boxes
-from agrupa.kernels.hierarchy.build import has_few_dimensions
-from agrupa.kernels.hierarchy.single import plain_boxes
+from agrupa.kernels.hierarchy.build import BOX_COPIES, has_few_dimensions
+from agrupa.kernels.hierarchy.single import plain_boxes, scan_bytes
 from agrupa.kernels.hierarchy.spatial_order import select
 from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, indices, inline, kernel
+from agrupa.kernels.memory import UNLIMITED, Memory
 from agrupa.kernels.simd import LANES, Lanes, first_lane, lanes_at_most, load, scratch, splat, store
 from agrupa.parallel import parallel_map, spans
 
@@ -59,19 +60,22 @@ def _first_equal_rows(space: Space) -> Indices:
     return first_equal_row(space.rows)
 
 
-def index_of(space: Space) -> Index:
-    """The distinct rows, in boxes where those pay."""
+def index_of(space: Space, memory: Memory = UNLIMITED) -> Index:
+    """The distinct rows, in boxes where those pay. `memory` is asked for what they and their search take."""
     count, width = space.rows.shape
     are_squared = space.kind == EUCLIDEAN
     if are_squared:
         space = space._replace(kind=SQUARES)
     first = _first_equal_rows(space)
     rows = np.flatnonzero(first == np.arange(count))
+    one_copy = len(rows) * space.rows[0].nbytes
     searched: Boxes | Space
     if space.kind == SQUARES and (width <= _BOX_COLUMNS or has_few_dimensions(space)):
+        memory.hold(BOX_COPIES * one_copy)
         searched = plain_boxes(space.rows, rows)
         rows = searched.ids[: len(rows)].astype(np.int64)
     else:
+        memory.hold(scan_bytes(len(rows)) + (0 if len(rows) == count else 2 * one_copy))
         searched = space if len(rows) == count else subspace(space, rows)
     places = indices(count)
     places[rows] = np.arange(len(rows))

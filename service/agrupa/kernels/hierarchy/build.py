@@ -14,9 +14,10 @@ from agrupa.kernels.hierarchy.divisive import divide
 from agrupa.kernels.hierarchy.genie import USUAL_GINI, genie_tree
 from agrupa.kernels.hierarchy.lazy_rows import merge_by_rows
 from agrupa.kernels.hierarchy.linkages import GEOMETRIC, LINKAGES, WITH_INVERSIONS
-from agrupa.kernels.hierarchy.single import plain_boxes, span_by_boxes, span_by_tiles
+from agrupa.kernels.hierarchy.single import plain_boxes, scan_bytes, span_by_boxes, span_by_tiles
 from agrupa.kernels.hierarchy.tree import Merges, Tree, by_height
 from agrupa.kernels.jit import Matrix, Vector, kernel
+from agrupa.kernels.memory import UNLIMITED, Memory
 
 # Single linkage uses boxes below this many dimensions. In more, they skip too little to beat a scan.
 _BOX_DIMENSIONS = 7
@@ -26,6 +27,8 @@ _MIN_ROWS_TO_PROBE = 100
 _PROBES = 16
 _NEAR_NEIGHBOUR = 2
 _FAR_NEIGHBOUR = 32
+# Boxes hold the rows in order and as panels, and sorting them or making a new index takes as much again.
+BOX_COPIES = 4
 
 
 def has_few_dimensions(space: Space) -> bool:
@@ -44,7 +47,7 @@ def has_few_dimensions(space: Space) -> bool:
     return bool(far >= growth * near)
 
 
-def _on_distinct_rows(rows: Matrix, merge: Callable[[Matrix, Vector], Merges]) -> Merges:
+def _on_distinct_rows(rows: Matrix, merge: Callable[[Matrix, Vector], Merges], memory: Memory) -> Merges:
     """Merge equal rows first, at height 0, since no box can tell them apart.
 
     `merge` gets the distinct rows, and how many rows each stands for.
@@ -52,10 +55,12 @@ def _on_distinct_rows(rows: Matrix, merge: Callable[[Matrix, Vector], Merges]) -
     first = first_equal_row(rows)
     is_first = first == np.arange(len(rows))
     if is_first.all():
+        memory.hold(BOX_COPIES * rows.nbytes)
         return merge(rows, np.ones(len(rows)))
     distinct = np.flatnonzero(is_first)
     repeats = np.flatnonzero(~is_first)
     repeats = repeats[np.argsort(first[repeats], kind="stable")]
+    memory.hold((1 + BOX_COPIES) * len(distinct) * rows[0].nbytes)
     merges = merge(rows[distinct], np.bincount(first)[distinct].astype(float))
     return Merges(
         a=np.concatenate([first[repeats], distinct[merges.a]]),
@@ -90,36 +95,38 @@ def sorted_edges(merges: Merges, are_squared: bool) -> Merges:
     return Merges(merges.a[order], merges.b[order], np.sqrt(heights) if are_squared else heights)
 
 
-def spanning_tree(space: Space) -> Merges:
+def spanning_tree(space: Space, memory: Memory = UNLIMITED) -> Merges:
     """The edges of the minimum spanning tree, from the shortest up."""
-    if space.kind not in (EUCLIDEAN, SQUARES):
-        merges = span_by_tiles(space)
-    elif has_few_dimensions(space):
+    is_euclidean = space.kind in (EUCLIDEAN, SQUARES)
+    if is_euclidean and has_few_dimensions(space):
         merges = _on_distinct_rows(
-            space.rows, lambda rows, _: span_by_boxes(plain_boxes(rows, np.arange(len(rows))))
+            space.rows, lambda rows, _: span_by_boxes(plain_boxes(rows, np.arange(len(rows)))), memory
         )
     else:
-        merges = span_by_tiles(space._replace(kind=SQUARES))
+        memory.hold(scan_bytes(space.targets))
+        merges = span_by_tiles(space._replace(kind=SQUARES) if is_euclidean else space)
     return sorted_edges(merges, space.kind == EUCLIDEAN)
 
 
-def build_tree(space: Space, linkage: str, gini: float = USUAL_GINI) -> Tree:
+def build_tree(space: Space, linkage: str, gini: float = USUAL_GINI, memory: Memory = UNLIMITED) -> Tree:
     """The tree of the space's rows under `linkage`, which is "divisive", "genie" or one of LINKAGES.
 
     Geometric linkages need a Euclidean, squared Euclidean or precomputed space. `gini` is Genie's threshold.
+    `memory` is asked for the copies and distances that the chosen algorithm keeps.
     """
     if linkage == "divisive":
+        memory.hold(space.panels.nbytes)
         return _divisive_tree(space)
     if linkage == "single":
-        return Tree.from_merges(spanning_tree(space), np.arange(space.targets - 1))
+        return Tree.from_merges(spanning_tree(space, memory), np.arange(space.targets - 1))
     if linkage == "genie":
-        return genie_tree(spanning_tree(space), gini)
+        return genie_tree(spanning_tree(space, memory), gini)
 
     code = LINKAGES[linkage]
     if linkage in GEOMETRIC and space.kind != PRECOMPUTED:
-        merges = _on_distinct_rows(space.rows, lambda rows, sizes: merge_centres(rows, sizes, code))
+        merges = _on_distinct_rows(space.rows, lambda rows, sizes: merge_centres(rows, sizes, code), memory)
     else:
-        merges = merge_by_rows(space, code)
+        merges = merge_by_rows(space, code, memory)
 
     if code in WITH_INVERSIONS:
         order = np.arange(space.targets - 1)

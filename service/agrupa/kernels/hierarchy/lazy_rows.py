@@ -10,19 +10,16 @@ import numpy as np
 
 from agrupa.kernels.distances.neighbors import nearest
 from agrupa.kernels.distances.space import Space, pair_work
-from agrupa.kernels.hierarchy.linkages import GEOMETRIC_CODES, WITH_INVERSIONS
-from agrupa.kernels.hierarchy.row_store import RowStore, make_row_store, merge_rows, update_row
+from agrupa.kernels.hierarchy.linkages import WITH_INVERSIONS
+from agrupa.kernels.hierarchy.row_store import RowStore, merge_rows, update_row
+from agrupa.kernels.hierarchy.store_memory import claimed_store, make_room, slots_in_a_step
 from agrupa.kernels.hierarchy.ties import pair_rank, pair_ranks
 from agrupa.kernels.hierarchy.tournament import champion, play_all, replay
 from agrupa.kernels.hierarchy.tree import WORK_BETWEEN_REPORTS, Merges
 from agrupa.kernels.jit import Indices, Vector, indices, inline, kernel
+from agrupa.kernels.memory import Memory
 from agrupa.kernels.simd import LANES, counting, if_equal, if_less, load, lowest, padded, smaller, splat
 from agrupa.parallel import progress, spans
-
-# Fixed, not taken from the free memory: a rebuilt row rounds differently from a kept one.
-_STORE_BYTES = 2 * 2**30
-# A merge needs two rows at once. Each further one spares some rebuilding.
-_MIN_STORED_ROWS = 16
 
 
 @inline
@@ -141,30 +138,23 @@ def _first_queue(space: Space) -> _Queue:
     )
 
 
-def stored_rows(count: int, linkage: int) -> int:
-    """How many rows of the matrix are held for `count` rows. Geometric linkages cannot rebuild one, so hold all."""
-    if linkage in GEOMETRIC_CODES:
-        return count
-    row_bytes = np.dtype(float).itemsize * padded(count)
-    return min(count, max(_MIN_STORED_ROWS, _STORE_BYTES // row_bytes))
-
-
-def merge_by_rows(space: Space, linkage: int) -> Merges:
+def merge_by_rows(space: Space, linkage: int, memory: Memory) -> Merges:
     """The n − 1 merges, in the order found. Geometric linkages square the distances, and give squared heights."""
     count = space.targets
-    rows = make_row_store(space, linkage, stored_rows(count, linkage))
+    rows = claimed_store(space, linkage, memory)
     # A merge makes about one row, and updates an entry for each cluster.
     merge_work = count * (1 + pair_work(space))
-    batches = spans(count - 1, max(1, int(WORK_BETWEEN_REPORTS / merge_work)))
+    at_once = max(1, int(WORK_BETWEEN_REPORTS / merge_work))
     if linkage in WITH_INVERSIONS:
         queue = _first_queue(space)
-        for done, until in batches:
+        for done, until in spans(count - 1, at_once):
             progress("tree", done / count)
             _merge_closest(space, rows, queue, done, until)
     else:
         chain = _Chain(clusters=indices(count), links=np.zeros(count))
         length = 0
-        for done, until in batches:
+        for done, until in spans(count - 1, min(at_once, slots_in_a_step(count))):
             progress("tree", done / count)
+            make_room(rows, until - done, memory)
             length = _follow_chain(space, rows, chain, length, done, until)
     return rows.merges

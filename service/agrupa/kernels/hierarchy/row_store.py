@@ -2,7 +2,8 @@
 
 Updating a column of a stored matrix misses the cache at every entry, so columns are never updated: a row
 replays the merges that it has missed when it is next read. A row can be rebuilt from its cluster's members,
-so complete, average and weighted linkage need keep only a bounded number of them.
+so complete, average and weighted linkage need keep only a bounded number of them. A rebuilt row has every
+bit of a kept one, so the tree does not depend on that number, even where distances tie.
 """
 
 from typing import NamedTuple
@@ -20,26 +21,18 @@ from agrupa.kernels.hierarchy.linkages import (
     lance_williams,
     share_of_second,
 )
+from agrupa.kernels.hierarchy.members import END, Members, join_members, lone_members, most_waiting, next_rows
 from agrupa.kernels.hierarchy.tree import Merges, empty_merges, record_merge
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
-from agrupa.kernels.simd import (
-    LANES,
-    aligned,
-    larger,
-    load,
-    multiply_add,
-    padded,
-    scratch,
-    scratch_indices,
-    splat,
-    store,
-)
+from agrupa.kernels.simd import LANES, aligned, larger, load, padded, scratch, scratch_indices, store
 from agrupa.parallel import parallel_map, spans
 
-# Above this `pair_work`, computing all rows at once, in parallel tiles, beats one at a time.
-_DEAR_PAIR = 1.3
 # Two tiles to a task: enough to cover the cost of handing it out, and small enough to share out evenly.
 _ROWS_PER_TASK = 2 * TILE_ROWS
+# A mean is rebuilt from this many members' rows at a time, which share one pass over the table.
+_MEMBERS_AT_ONCE = 8
+# More parts than can wait for their merge in any table.
+_MOST_PARTS = 64
 
 
 class RowStore(NamedTuple):
@@ -54,13 +47,17 @@ class RowStore(NamedTuple):
     owners: Indices
     replayed: Indices  # how many merges the row reflects
     free_slots: Indices  # a stack
-    free_count: Indices  # (1,), so that kernels can change it
+    # Each (1,), so that kernels can change it. Memory is touched only as far as the slots have been used.
+    free_count: Indices
+    used_slots: Indices
+    allowed_slots: Indices
     # By cluster:
     slots: Indices  # −1 if its row is not held
     sizes: Vector
-    # By row of the table:
-    weights: Vector  # its share in its cluster's mean distance
-    next_member: Indices  # a linked list of each cluster's members, which ends with −1
+    members: Members
+    # Rows to rebuild a mean in: those of a few members, and those of the parts that wait for their merge.
+    member_rows: Vector  # one after another
+    part_rows: Matrix
     # By merge, for replaying it:
     merges: Merges
     shares: Vector
@@ -73,9 +70,12 @@ def _take_slot(rows: RowStore, spared: int) -> int:
     if rows.free_count[0] > 0:
         rows.free_count[0] -= 1
         return int(rows.free_slots[rows.free_count[0]])
+    if rows.used_slots[0] < rows.allowed_slots[0]:
+        rows.used_slots[0] += 1
+        return int(rows.used_slots[0] - 1)
     evicted = 0
     least_worth = np.inf
-    for slot in range(len(rows.owners)):
+    for slot in range(rows.used_slots[0]):
         # The fraction breaks ties against the row that was read longest ago.
         worth = rows.sizes[rows.owners[slot]] + rows.replayed[slot] / len(rows.sizes)
         if worth < least_worth and rows.owners[slot] != spared:
@@ -93,37 +93,6 @@ def _release_slot(rows: RowStore, cluster: int) -> None:
 
 
 @inline
-def _rebuild(space: Space, rows: RowStore, cluster: int, row: Vector) -> None:
-    """Fill `row` with the cluster's distance to every single row: its members' largest, or their mean."""
-    tile = scratch(TILE_SIZE)
-    members = scratch_indices(TILE_ROWS)
-    if rows.next_member[cluster] < 0:
-        members[0] = cluster
-        fill(space, members[:1], 0, space.targets, row, 0)
-        return
-    row[:] = 0.0
-    member = cluster
-    while member >= 0:
-        count = 0
-        while member >= 0 and count < TILE_ROWS:
-            members[count] = member
-            member = rows.next_member[member]
-            count += 1
-        for start in range(0, space.targets, TILE_WIDTH):
-            stop = min(start + TILE_WIDTH, space.targets)
-            fill(space, members[:count], start, stop, tile, TILE_WIDTH)
-            for j in range(start, stop, LANES):
-                so_far = load(row, j)
-                for i in range(count):
-                    distances = load(tile, i * TILE_WIDTH + j - start)
-                    if rows.linkage == COMPLETE:
-                        so_far = larger(distances, so_far)
-                    else:
-                        so_far = multiply_add(distances, splat(rows.weights[members[i]]), so_far)
-                store(row, j, so_far)
-
-
-@inline
 def _replay_merges(linkage: int, rows: RowStore, row: Vector, size: float, start: int, stop: int) -> None:
     """Apply the merges from `start` to `stop` to the row of a cluster of `size` rows."""
     merges = rows.merges
@@ -137,6 +106,92 @@ def _replay_merges(linkage: int, rows: RowStore, row: Vector, size: float, start
         row[b] = np.inf
 
 
+@inline
+def _rebuild_largest(space: Space, rows: RowStore, cluster: int, row: Vector) -> None:
+    """Fill `row` with the largest distance from the cluster's members to every single row."""
+    tile = scratch(TILE_SIZE)
+    members = scratch_indices(TILE_ROWS)
+    row[:] = 0.0
+    count, node = next_rows(rows.members, rows.members.first[cluster], members)
+    while count > 0:
+        for start in range(0, space.targets, TILE_WIDTH):
+            stop = min(start + TILE_WIDTH, space.targets)
+            fill(space, members[:count], start, stop, tile, TILE_WIDTH)
+            for j in range(start, stop, LANES):
+                so_far = load(row, j)
+                for i in range(count):
+                    so_far = larger(load(tile, i * TILE_WIDTH + j - start), so_far)
+                store(row, j, so_far)
+        count, node = next_rows(rows.members, node, members)
+
+
+@inline
+def _merge_again(rows: RowStore, step: int, row_a: Vector, row_b: Vector, out: Vector) -> None:
+    """Write the mean that merge number `step` made of its two clusters' rows."""
+    share = rows.shares[step]
+    for j in range(len(rows.sizes)):
+        out[j] = lance_williams(AVERAGE, row_a[j], row_b[j], 0.0, share, 0.0, 0.0)
+    out[rows.merges.b[step]] = np.inf
+
+
+@inline
+def _rebuild_mean(space: Space, rows: RowStore, cluster: int, row: Vector) -> int:
+    """Fill `row` as the cluster's last merge left it. Returns how many merges it reflects.
+
+    A plain mean of the members' distances would round differently, so each merge is made again in its turn.
+    """
+    members = scratch_indices(_MEMBERS_AT_ONCE)
+    filled = 0
+    taken = 0
+    # A stack of parts: each one's cluster, and how many merges its row reflects.
+    parts = scratch_indices(_MOST_PARTS)
+    replayed = scratch_indices(_MOST_PARTS)
+    top = -1
+    node = rows.members.first[cluster]
+    while node != END:
+        if node < space.targets:
+            if taken == filled:
+                filled, _ = next_rows(rows.members, node, members)
+                taken = 0
+                for start in range(0, space.targets, TILE_WIDTH):
+                    stop = min(start + TILE_WIDTH, space.targets)
+                    fill(space, members[:filled], start, stop, rows.member_rows[start:], len(row))
+            top += 1
+            parts[top] = node
+            replayed[top] = 0
+            own = rows.part_rows[top] if top else row
+            for j in range(0, len(row), LANES):
+                store(own, j, load(rows.member_rows, taken * len(row) + j))
+            taken += 1
+        else:
+            step = node - space.targets
+            second = rows.part_rows[top]
+            _replay_merges(AVERAGE, rows, second, 0.0, replayed[top], step)
+            top -= 1
+            first = rows.part_rows[top] if top else row
+            _replay_merges(AVERAGE, rows, first, 0.0, replayed[top], step)
+            if parts[top] == rows.merges.a[step]:
+                _merge_again(rows, step, first, second, first)
+            else:
+                _merge_again(rows, step, second, first, first)
+            parts[top] = rows.merges.a[step]
+            replayed[top] = step + 1
+        node = rows.members.following[node]
+    return int(replayed[0])
+
+
+@inline
+def _rebuild(space: Space, rows: RowStore, cluster: int, row: Vector) -> int:
+    """Make a cluster's row. Returns how many merges it reflects."""
+    if rows.sizes[cluster] == 1:
+        fill(space, rows.members.first[cluster : cluster + 1], 0, space.targets, row, 0)
+        return 0
+    if rows.linkage == COMPLETE:
+        _rebuild_largest(space, rows, cluster, row)
+        return 0
+    return _rebuild_mean(space, rows, cluster, row)
+
+
 @kernel
 def update_row(space: Space, rows: RowStore, cluster: int, spared: int, done: int) -> int:
     """Give a cluster's row its distances after `done` merges, and inf for itself. Returns the row's slot.
@@ -148,8 +203,7 @@ def update_row(space: Space, rows: RowStore, cluster: int, spared: int, done: in
         slot = _take_slot(rows, spared)
         rows.slots[cluster] = slot
         rows.owners[slot] = cluster
-        rows.replayed[slot] = 0
-        _rebuild(space, rows, cluster, rows.distances[slot])
+        rows.replayed[slot] = _rebuild(space, rows, cluster, rows.distances[slot])
         if rows.linkage in GEOMETRIC_CODES:
             for j in range(space.targets):
                 rows.distances[slot, j] *= rows.distances[slot, j]
@@ -169,17 +223,6 @@ def update_row(space: Space, rows: RowStore, cluster: int, spared: int, done: in
     row[cluster] = np.inf
     row[space.targets :] = np.inf
     return int(slot)
-
-
-@inline
-def _scale_weights(rows: RowStore, cluster: int, factor: float) -> int:
-    """Multiply the weights of a cluster's members by `factor`. Returns its last member."""
-    member = cluster
-    rows.weights[member] *= factor
-    while rows.next_member[member] >= 0:
-        member = rows.next_member[member]
-        rows.weights[member] *= factor
-    return member
 
 
 @kernel
@@ -202,13 +245,15 @@ def merge_rows(space: Space, rows: RowStore, a: int, b: int, done: int) -> None:
     rows.shares[done] = share
     rows.merged_sizes[done] = merged_size
 
+    if sizes[a] >= sizes[b]:
+        join_members(rows.members, a, b, done)
+    else:
+        join_members(rows.members, b, a, done)
     sizes[a] = merged_size
-    last_of_a = _scale_weights(rows, a, 1 - share)
-    _scale_weights(rows, b, share)
-    rows.next_member[last_of_a] = b
 
 
-def _fill_all_rows(space: Space, rows: RowStore) -> None:
+def fill_all_rows(space: Space, rows: RowStore) -> None:
+    """Make every row at once, in a new store that has a slot for each."""
     count = space.targets
 
     def fill_span(span: tuple[int, int]) -> None:
@@ -219,27 +264,32 @@ def _fill_all_rows(space: Space, rows: RowStore) -> None:
 
     parallel_map(fill_span, spans(count, _ROWS_PER_TASK), count**2 * pair_work(space), "distances")
     rows.slots[:] = np.arange(count)
-    rows.free_count[0] = 0
+    rows.used_slots[0] = count
 
 
-def make_row_store(space: Space, linkage: int, slots: int) -> RowStore:
-    """A store with room for `slots` rows of distances, and each row of the space as a cluster."""
-    count = space.targets
-    rows = RowStore(
+def rebuilding_rows(count: int, linkage: int) -> int:
+    """How many rows of distances a store has beside its slots."""
+    return _MEMBERS_AT_ONCE + most_waiting(count) if linkage in (AVERAGE, WEIGHTED) else 0
+
+
+def make_row_store(count: int, linkage: int, slots: int, allowed: int) -> RowStore:
+    """Each of `count` rows as a cluster. Of the `slots` for rows of distances, `allowed` may be used so far."""
+    rebuilding = aligned(rebuilding_rows(count, linkage), padded(count))
+    return RowStore(
         linkage=linkage,
         distances=aligned(slots, padded(count)),
         owners=np.arange(slots),
         replayed=indices(slots),
-        free_slots=np.arange(slots - 1, -1, -1),
-        free_count=indices(1, slots),
+        free_slots=indices(slots),
+        free_count=indices(1),
+        used_slots=indices(1),
+        allowed_slots=indices(1, allowed),
         slots=indices(count, -1),
         sizes=np.ones(count),
-        weights=np.ones(count),
-        next_member=indices(count, -1),
+        members=lone_members(count),
+        member_rows=rebuilding[:_MEMBERS_AT_ONCE].reshape(-1),
+        part_rows=rebuilding[_MEMBERS_AT_ONCE:],
         merges=empty_merges(count - 1),
         shares=np.empty(count),
         merged_sizes=np.empty(count),
     )
-    if slots == count and pair_work(space) > _DEAR_PAIR:
-        _fill_all_rows(space, rows)
-    return rows

@@ -159,6 +159,11 @@ def _boruvka(ids: Vector, start: Start, find_neighbours: Callable[[_Forest, Indi
     return merges
 
 
+def scan_bytes(count: int) -> int:
+    """What `span_by_tiles` takes for each row's list of neighbours, and the distance to each."""
+    return 2 * np.dtype(float).itemsize * SCAN_NEIGHBOURS * count
+
+
 def span_by_tiles(space: Space, start: Start | None = None) -> Merges:
     """The n − 1 edges of the minimum spanning tree, unsorted, for any measure."""
     start = start or Start.blank(space.targets, SCAN_NEIGHBOURS)

@@ -12,6 +12,7 @@ from agrupa.kernels.distances.formulas import SQUARES
 from agrupa.kernels.distances.space import Space
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
+from agrupa.kernels.memory import UNLIMITED, Memory
 from agrupa.kernels.partition.breathing import breathe
 from agrupa.kernels.partition.lloyd import Run, advance, restart, start_run
 from agrupa.kernels.partition.nearest_centres import measure_block, squared_distance
@@ -234,19 +235,26 @@ def quick_centres(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix:
     return breathe(rows, greedy_centres(rows, k, rng), _DEPTH, rng)
 
 
-def search_centres(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix:
+def seeded_rows(count: int, k: int) -> int:
+    """How many of `count` rows the search starts on: a sample, unless that would be most of them."""
+    sample_size = max(_MIN_SAMPLE, SAMPLE_PER_CLUSTER * k)
+    return count if count < 2 * sample_size else sample_size
+
+
+def search_centres(rows: Matrix, k: int, rng: np.random.Generator, memory: Memory = UNLIMITED) -> Matrix:
     """Centres (k × p) near the best optimum, for Lloyd to finish. `rows` (n × p) must have k distinct ones."""
     count, width = rows.shape
     if k == 1:
         return rows[:1]
     if count <= SMALL_TABLE and count * k * width < _SMALL_PROBLEM:
         return _search_thoroughly(rows, k, rng)
-    sample_size = max(_MIN_SAMPLE, SAMPLE_PER_CLUSTER * k)
-    # A sample of more than half the rows would save too little.
-    if count < 2 * sample_size:
+    sample_size = seeded_rows(count, k)
+    if sample_size == count:
         return quick_centres(rows, k, rng)
     # Most of the search needs only a sample. Breathing on all rows then finds what the sample missed.
     sample = rows.take(np.sort(rng.integers(count, size=sample_size)), axis=0)
     if count_distinct(sample, k) < k:
+        # Seeding lays out the rows that it draws from.
+        memory.hold(rows.nbytes)
         return quick_centres(rows, k, rng)
     return breathe(rows, quick_centres(sample, k, rng), _DEPTH_AFTER_SAMPLE, rng)

@@ -195,8 +195,10 @@ def _tasks(cuts: list[int], batch_cuts: list[int], segment_at: dict[int, int]) -
     return tasks
 
 
-def _sum_batch(space: Space, labels: Indices, first: int, edges: list[int], extremes: bool) -> ClusterSums:
-    """The sums for the clusters from `first` on, whose rows lie between consecutive `edges`."""
+def _sum_batch(
+    space: Space, labels: Indices, first: int, edges: list[int], extremes: bool, room: Matrix
+) -> ClusterSums:
+    """The sums for the clusters from `first` on, whose rows lie between consecutive `edges`, written in `room`."""
     count = space.targets
     block_tiles = max(_LEAST_TILES_PER_BLOCK, math.ceil(count / (_BLOCKS * TILE_WIDTH)))
     # Blocks are also cut at the batch's ends, so that each is wholly inside it or outside.
@@ -204,7 +206,8 @@ def _sum_batch(space: Space, labels: Indices, first: int, edges: list[int], extr
     batch_cuts = [cut for cut in cuts if edges[0] <= cut <= edges[-1]]
     bounds = sorted({*edges, *batch_cuts})
     segment_at = {bound: segment for segment, bound in enumerate(bounds)}
-    sums = np.zeros((len(bounds) - 1, count))
+    sums = room[: len(bounds) - 1]
+    sums.fill(0)
     segments = _Segments(np.array(bounds), labels, sums, extremes)
 
     tasks = _tasks(cuts, batch_cuts, segment_at)
@@ -212,19 +215,33 @@ def _sum_batch(space: Space, labels: Indices, first: int, edges: list[int], extr
     found = parallel_map(lambda task: _sum_block(space, segments, *task), tasks, work, "silhouette")
 
     if len(bounds) > len(edges):
-        # Some cluster was cut into several segments.
-        sums = np.array([sums[segment_at[top] : segment_at[end]].sum(axis=0) for top, end in pairwise(edges)])
+        # Some cluster was cut into several segments. No cluster's row lies after its first segment's.
+        for cluster, (top, end) in enumerate(pairwise(edges)):
+            sums[cluster] = sums[segment_at[top] : segment_at[end]].sum(axis=0)
     widest, narrowest = zip(*found, strict=True)
-    return ClusterSums(first, sums, max(widest), min(narrowest))
+    return ClusterSums(first, sums[: len(edges) - 1], max(widest), min(narrowest))
+
+
+def _clusters_at_once(count: int) -> int:
+    return max(_LEAST_CLUSTERS_PER_BATCH, _BATCH_CELLS // count)
+
+
+def sums_held(count: int, k: int) -> int:
+    """How many sums `cluster_sums` holds for each of `count` rows in k clusters."""
+    blocks = min(_BLOCKS, math.ceil(count / (_LEAST_TILES_PER_BLOCK * TILE_WIDTH)))
+    # Each cut between two blocks can add a segment.
+    return min(_clusters_at_once(count), k) + blocks - 1
 
 
 def cluster_sums(space: Space, labels: Indices, extremes: bool = False) -> Iterator[ClusterSums]:
-    """The sums for one batch of clusters after another, which bounds their memory.
+    """The sums for one batch of clusters after another, which bounds their memory. Each overwrites the last.
 
     The rows are sorted by their `labels` (n,), which count from 0 and skip no number.
     """
     starts = np.append(0, np.cumsum(np.bincount(labels)))
-    at_once = max(_LEAST_CLUSTERS_PER_BATCH, _BATCH_CELLS // space.targets)
-    for first in range(0, len(starts) - 1, at_once):
+    k = len(starts) - 1
+    at_once = _clusters_at_once(space.targets)
+    room = np.empty((sums_held(space.targets, k), space.targets))
+    for first in range(0, k, at_once):
         edges = starts[first : first + at_once + 1].tolist()
-        yield _sum_batch(space, labels, first, edges, extremes)
+        yield _sum_batch(space, labels, first, edges, extremes, room)

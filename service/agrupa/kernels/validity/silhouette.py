@@ -8,8 +8,9 @@ import numpy as np
 
 from agrupa.kernels.distances.space import Space, subspace
 from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, indices, kernel
+from agrupa.kernels.memory import UNLIMITED, Memory
 from agrupa.kernels.partition.prototypes import sorted_by_cluster
-from agrupa.kernels.validity.cluster_sums import cluster_sums
+from agrupa.kernels.validity.cluster_sums import cluster_sums, sums_held
 
 
 class _Means(NamedTuple):
@@ -95,7 +96,7 @@ def _add_cells(cell_sums: Matrix, holders: IndexMatrix, sums: Matrix) -> None:
                 sums[cluster, row] += cell_sums[cell, row]
 
 
-def _sums_by_labeling(space: Space, sorted_labels: IndexMatrix) -> list[Matrix]:
+def _sums_by_labeling(space: Space, sorted_labels: IndexMatrix, memory: Memory) -> list[Matrix]:
     """For each labeling, every row's summed distance to each cluster: (k, n).
 
     The rows are sorted by all of `sorted_labels` (labelings, n), so that each cell is a run of them.
@@ -105,6 +106,8 @@ def _sums_by_labeling(space: Space, sorted_labels: IndexMatrix) -> list[Matrix]:
     # The clusters of all labelings share one array of sums, in which each labeling has an offset.
     offsets = np.append(0, np.cumsum(sorted_labels.max(axis=1) + 1))
     holders = sorted_labels[:, starts_cell] + offsets[:-1, None]
+    sums_per_row = offsets[-1] + sums_held(len(cells), cells[-1] + 1)
+    memory.hold(int(np.dtype(float).itemsize * sums_per_row * len(cells)))
     sums = np.zeros((offsets[-1], len(cells)))
     for part in cluster_sums(space, cells):
         part_holders = holders[:, part.first : part.first + len(part.sums)]
@@ -112,16 +115,16 @@ def _sums_by_labeling(space: Space, sorted_labels: IndexMatrix) -> list[Matrix]:
     return np.split(sums, offsets[1:-1])
 
 
-def silhouettes(space: Space, labelings: Sequence[Indices]) -> list[Vector]:
+def silhouettes(space: Space, labelings: Sequence[Indices], memory: Memory = UNLIMITED) -> list[Vector]:
     """The widths (n,) under each of several labelings, or zeros under one with a single cluster.
 
     Rows that share a cluster in every labeling form a cell. Each cluster is a union of cells, so one pass over
-    the pairs serves them all.
+    the pairs serves them all. `memory` is asked for the sums, which go by the number of cells.
     """
     # lexsort takes its main key last, and sorts narrow integers faster.
     order = np.lexsort([labels.astype(np.min_scalar_type(labels.max())) for labels in labelings[::-1]])
     sorted_labels = np.array([labels[order] for labels in labelings])
-    all_sums = _sums_by_labeling(subspace(space, order), sorted_labels)
+    all_sums = _sums_by_labeling(subspace(space, order), sorted_labels, memory)
     widths = []
     for labels, sums in zip(sorted_labels, all_sums, strict=True):
         values = np.zeros(len(order))

@@ -10,6 +10,11 @@ from agrupa.server.workers.process.channel import Channel
 _LIGHT_WORK = 8e7
 # Seconds between progress reports. Nobody reads a bar faster.
 _PROGRESS_INTERVAL = 0.1
+# A job asks for this share more than it holds, but for half of the free memory at least and all of it at most.
+_MARGIN = 1 / 4
+# Later claims may take this share of the margin. The rest covers what a job uses without claiming it: small
+# arrays, code that runs for the first time, and freed memory that the allocator keeps.
+_SHARE_FOR_CLAIMS = 1 / 3
 
 
 class Stopped(BaseException):
@@ -19,8 +24,8 @@ class Stopped(BaseException):
 class WorkerContext(Context):
     """One job's context.
 
-    The job asks for `free_memory` more than it holds, and gives memory back only when twice that lies unused.
-    So small changes either way cost no message, and a small job sends none at all.
+    The job asks for a margin more than it holds, and gives memory back only when twice `free_memory` lies
+    unused. So small changes either way cost no message, and a small job sends none at all.
     """
 
     def __init__(self, channel: Channel, shared: protocol.Shared, setup: protocol.Setup) -> None:
@@ -60,12 +65,21 @@ class WorkerContext(Context):
         needs_slot = is_heavy and not self._is_heavy
         if self.reserved <= self._allowance and not needs_slot:
             return
+        if not self._ask(is_heavy, advice):
+            raise Stopped
+
+    def admit_at_once(self) -> bool:
+        """Ask for more memory if the job needs to, and go on without it if refused."""
+        return self.reserved <= self._allowance or self._ask(self._is_heavy, advice=None)
+
+    def _ask(self, is_heavy: bool, advice: str | None) -> bool:
+        """Whether a claim is granted. One that the job can do without needs no `advice`."""
         self._channel.send("claim", self._wanted(), is_heavy, advice)
         _, granted = self._channel.await_reply("verdict")
-        if not granted:
-            raise Stopped
-        self._is_heavy = is_heavy
-        self._renew_allowance()
+        if granted:
+            self._is_heavy = is_heavy
+            self._renew_allowance()
+        return bool(granted)
 
     def relieve(self) -> None:
         """Give memory back, if enough of it lies unused."""
@@ -78,9 +92,12 @@ class WorkerContext(Context):
         """End the job. A generator that is collected later may still release, which must not reach the next job."""
         self._is_over = True
 
+    @property
+    def _margin(self) -> float:
+        return min(max(_MARGIN * self.reserved, self._free_memory / 2), self._free_memory)
+
     def _wanted(self) -> int:
-        return int(self.reserved + self._free_memory)
+        return int(max(self.reserved + self._margin, self._free_memory))
 
     def _renew_allowance(self) -> None:
-        # The other half of the margin covers what jobs allocate without claiming it.
-        self._allowance = max(self.reserved + self._free_memory / 2, self._free_memory)
+        self._allowance = max(self.reserved + _SHARE_FOR_CLAIMS * self._margin, self._free_memory)
