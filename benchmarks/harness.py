@@ -68,7 +68,9 @@ def first_run(server, client, path, body, content_type=ARROW, accept=JSON):
 
 
 def memory_cell(peak, estimate):
-    return f"{peak:,.0f} / {estimate:,.0f}" + " **over**" * (peak > estimate)
+    """Both are in MiB. An estimate must be above the peak, and within three times it plus 32 MiB."""
+    flags = " **over**" * (peak > estimate) + " **loose**" * (estimate > 3 * peak + 32)
+    return f"{peak:,.0f} / {estimate:,.0f}{flags}"
 
 
 def measure(server, client, job):
