@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from agrupa.server.workers.protocol import SECONDS_UNTIL_IDLE
 from benchmarks.client import JSON
 from tests.support import ARROW, wait_until
 
@@ -59,6 +60,8 @@ def print_row(*cells):
 def first_run(server, client, path, body, content_type=ARROW, accept=JSON):
     """One request: its time, its response, and its measured and estimated peak memory in MiB."""
     logged = len(server.requests_logged)
+    # Memory that a busy worker has kept from earlier jobs would hide this one's peak.
+    time.sleep(SECONDS_UNTIL_IDLE + 0.1)
     with server.watching_memory() as peak:
         time_taken, response = timed(lambda: client.post(path, body, content_type, accept), most=1)
         wait_until(lambda: len(server.requests_logged) > logged)

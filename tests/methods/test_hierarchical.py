@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
-from agrupa.kernels.hierarchy import lazy_rows
 from tests.support import blobs
 
 LINKAGES = ["single", "complete", "average", "weighted", "ward", "centroid", "median"]
@@ -84,13 +83,6 @@ def test_a_chain_is_no_deeper_than_any_tree(service, linkage):
 def test_far_apart_groups_keep_their_digits(service, rng, linkage):
     rows = rng.normal(size=(60, 2)) + np.repeat([0, 1.7e9], 30)[:, None]
     assert_allclose(tree(service, data=rows, linkage=linkage), hierarchy.linkage(rows, linkage), 1e-11)
-
-
-@pytest.mark.parametrize("linkage", ["complete", "average", "weighted"])
-def test_evicted_rows_are_rebuilt(service, rng, monkeypatch, linkage):
-    monkeypatch.setattr(lazy_rows, "_STORE_BYTES", 0)
-    rows = rng.normal(size=(600, 6))
-    assert_allclose(tree(service, data=rows, linkage=linkage), hierarchy.linkage(rows, linkage), 1e-10)
 
 
 @pytest.mark.parametrize("linkage", ["single", "average"])

@@ -12,7 +12,7 @@ from agrupa.errors import OptionError
 from agrupa.schemas import media
 from agrupa.schemas.table import DestinationOptions
 from agrupa.tables.sources.cluster import dask_runner
-from agrupa.tables.sources.partitions import BATCH_CELLS, Source, open_source
+from agrupa.tables.sources.partitions import Source, open_source
 from agrupa.tables.sources.paths import output_path
 from agrupa.tables.sources.runners import LocalRunner, Runner
 
@@ -38,8 +38,8 @@ def _load(request: Request[Any], source: Source, obstacle: str | None) -> None:
     in_batches = ", ".join(f"/{name}" for name, endpoint in CATALOGUE.items() if endpoint.reads_in_batches)
     advice = f"This needs the whole `source` in memory. These can read it in parts: {in_batches}"
     advice += f"; but not with `{obstacle}`." if obstacle else "."
-    # The files' pages, their batches, and the table that is joined from those and typed.
-    request.reading.hold(Cost(4 * source.unpacked_bytes, 3 * source.unpacked_bytes, advice))
+    # The files' batches, and the table that is joined from those and typed.
+    request.reading.hold(Cost(3 * source.unpacked_bytes, 3 * source.unpacked_bytes, advice))
     with request.reading.collecting():
         request.bulk["data"] = source.head(source.rows)
 
@@ -80,9 +80,8 @@ def result_of(endpoint: Endpoint, request: Request[Any]) -> Iterator[Result]:
         _load(request, source, obstacle)
         yield endpoint.run(request)
         return
-    # Each thread's Parquet reader buffers about three batches of numbers. The batches claim their own memory.
-    buffers = 3 * min(8 * BATCH_CELLS, source.unpacked_bytes) * (current().most_threads + 1)
-    hold(Cost(buffers, _SOURCE_WORK, "The service needs a larger memory budget to read any source."))
+    # The readers and their batches claim their own memory.
+    hold(Cost(0, _SOURCE_WORK))
     with _runner() as runner:
         request.batches_from = source, runner
         yield endpoint.run(request)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.context import hold, reserve, warn, warn_undefined
+from agrupa.context import Cost, hold, reserve, warn, warn_undefined
 from agrupa.evaluate.groups import MOST_LEVELS, Groups, all_numbers, telling_columns
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.prototypes import MOST_CANDIDATES, central_rows, members_of
@@ -244,6 +244,8 @@ def profiles(groups: Groups, typical: list[TypicalRow], only_observed: bool = Fa
         # Numbers and levels compete on one scale: the difference from the whole, in its SDs.
         candidates = [*map(_numeric_trait, numeric[cluster]), *map(_categorical_trait, categorical[cluster])]
         traits = sorted(filter(None, candidates), key=lambda trait: -abs(trait.effect))[:_MOST_TRAITS]
+        # The traits and the description spell names and levels out, in up to four bytes a character.
+        hold(Cost(8 * sum(len(trait.text) for trait in traits), 0, "Use shorter column names and levels."))
         description = "; ".join(trait.text for trait in traits[:_TRAITS_IN_DESCRIPTION])
         described.append(
             Profile(

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from agrupa.context import hold, reserve
+from agrupa.context import Cost, hold, reserve
 from agrupa.errors import TooLargeError
 from agrupa.kernels.jit import Matrix, Vector
 from agrupa.kernels.stacking import stack
@@ -44,6 +44,10 @@ class Coding(Step):
     @classmethod
     def of(cls, features: list[Column], encode: str | None) -> Self:
         """The coding of these features. Raises if it would be too wide."""
+        if encode:
+            # Each indicator's name spells its column's out, in up to four bytes a character.
+            characters = sum(len(feature.name) * len(feature.levels) for feature in features)
+            hold(Cost(4 * characters, 0, "Use shorter column names."))
         names = [_coded_names(feature, encode) for feature in features]
         widths = [len(own) for own in names]
         if sum(widths) > max(MAX_COLUMNS, len(features)):

@@ -28,6 +28,9 @@ class Steps:
     def claim(self, mebibytes):
         self.context.claim(Cost(mebibytes * MIB))
 
+    def claim_if_free(self, mebibytes):
+        self.mark(self.context.claim_if_free(mebibytes * MIB))
+
     def work(self, nanoseconds):
         self.context.claim(Cost(0, nanoseconds))
 

@@ -123,6 +123,12 @@ async def test_small_changes_send_no_messages(pool, monkeypatch):
     assert words == ["response", "claim", "response"]
 
 
+async def test_memory_that_only_saves_time_is_never_waited_for(pool):
+    occupy(pool, 500)
+    run = await Run(pool, HEAVY, ["claim_if_free", 200], ["claim_if_free", 200])
+    assert run.marks == [(True, 700 + MARGIN), (False, 700 + MARGIN)]
+
+
 async def test_a_restarted_job_keeps_what_it_queued_for(pool):
     other = occupy(pool, 600)
     run = Run(pool, ["claim", 200], ["release", 200], ["mark", "between"], ["claim", 700])

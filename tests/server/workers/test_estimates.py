@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import httpx
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -89,7 +90,11 @@ def _mixed_with_gaps(count):
 
 
 ORDINARY = {
-    "/analyze, 100,000 × 20": lambda: ("/analyze", arrow_bytes(blobs(100_000, 20, 5, spread=1)[0]), {}),
+    "/analyze, 100,000 × 20 as CSV": lambda: (
+        "/analyze",
+        pl.DataFrame(blobs(100_000, 20, 5, spread=1)[0]).write_csv(),
+        {"Content-Type": "text/csv"},
+    ),
     "/analyze, mixed with gaps": lambda: ("/analyze", arrow_bytes(_mixed_with_gaps(20_000)), {}),
     "a sweep with no groups": lambda: ("/kmeans?k=auto", arrow_bytes(RNG.normal(size=(10_000, 10))), {}),
     "complete linkage": lambda: ("/hierarchical?linkage=complete", arrow_bytes(blobs(10_000, 10, 8)[0]), {}),

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 from agrupa.errors import UnavailableError
 
+# Memory that only saves time is granted up to this share of the budget. The rest is for other requests.
+_SHARE_FOR_SPEED = 0.85
+
 
 @dataclass(eq=False)
 class Ticket:
@@ -76,6 +79,11 @@ class Admission:
         ticket.memory += more_memory
         ticket.peak_memory = max(ticket.peak_memory, ticket.memory)
         return True
+
+    def take_if_spare(self, ticket: Ticket, memory: int) -> bool:
+        """As `take`, for memory that the job can do without."""
+        used = self.memory_used + memory - ticket.memory
+        return used <= _SHARE_FOR_SPEED * self.budget and self.take(ticket, memory, heavy=False)
 
     async def wait_for(self, ticket: Ticket, memory: int, heavy: bool) -> None:
         """Grow a ticket to at least this, queueing if need be. Raises `busy` if no room comes."""

@@ -112,6 +112,9 @@ class Dispatch:
                     data = bytes(worker.shared.slots[slot][:size])
                     worker.send("freed")
                     await self._listener.chunk(data)
+                case ("claim", memory, heavy, None):
+                    is_spare = self._admission.take_if_spare(self._ticket, self._with_body(memory, heavy))
+                    worker.send("verdict", is_spare)
                 case ("claim", memory, heavy, advice):
                     claim = _Claim(self._with_body(memory, heavy), heavy)
                     if not await self._answer(worker, claim, advice):

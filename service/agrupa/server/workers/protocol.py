@@ -5,6 +5,7 @@ bytes. All other messages are tuples that begin with a word. A worker sends:
 
     compiling; ready                while it starts
     claim, memory, heavy, advice    the job needs this much in all; answered by a `verdict`
+                                    with no advice, the job can do without it and never waits
     release, memory                 the job needs no more than this
     deadline, seconds
     progress, stage, fraction
@@ -15,7 +16,7 @@ bytes. All other messages are tuples that begin with a word. A worker sends:
 
 The serving process replies:
 
-    verdict, granted                if not granted, the job must stop
+    verdict, granted                if not granted, the job must stop, unless it gave no advice
     freed                           the slot of the oldest unanswered chunk may be written again
 """
 
@@ -35,6 +36,9 @@ SLOTS = 16
 # A body up to this size travels inside its job's message.
 INLINE_BODY = 2**16
 # The size of the pickle that follows.
+# A worker that has had no job for this long gives its free memory back to the system.
+SECONDS_UNTIL_IDLE = 2
+
 HEADER = struct.Struct("<I")
 
 # The places in the control page: how many threads the job may use, and whether it has been cancelled.

@@ -1,5 +1,6 @@
 """A worker process: it takes one job at a time from its socket."""
 
+import ctypes
 import gc
 import importlib
 import logging
@@ -49,6 +50,12 @@ def _run_job(
     sink.finish(failure)
 
 
+def _return_free_memory() -> None:
+    """A busy worker keeps what it has freed, since fresh pages are dear. Only glibc can be asked to give it back."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _end_with_parent() -> None:
     # Standard input is a pipe that the serving process holds open and never writes to.
     os.read(0, 1)
@@ -88,6 +95,8 @@ def main(socket_descriptor: int, shared_descriptor: int) -> None:
 
     channel.send("ready")
     while True:
+        if channel.stays_silent(protocol.SECONDS_UNTIL_IDLE):
+            _return_free_memory()
         _run_job(channel, shared, setup, handle)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import select
 import socket
 import threading
 from collections import defaultdict, deque
@@ -33,6 +34,10 @@ class Channel:
                 reply = self.receive()
                 self._replies[reply[0]].append(reply)
             return self._replies[word].popleft()
+
+    def stays_silent(self, seconds: float) -> bool:
+        """Wait for the next message to begin. Returns whether it had not, after so long."""
+        return not select.select([self._connection], [], [], seconds)[0]
 
     def receive(self) -> Any:
         """The next message, whatever it is."""
