@@ -178,6 +178,11 @@ def _at_most(builder: Any, x: Any, y: Any) -> Any:
     return builder.zext(mask, _WORD)
 
 
+def _singles_not_below(builder: Any, x: Any, bound: Any) -> Any:
+    flags = builder.fcmp_unordered(">=", builder.bitcast(x, _SINGLES), _splat(builder, bound, _SINGLES))
+    return builder.zext(builder.bitcast(flags, ir.IntType(2 * LANES)), _WORD)
+
+
 def _first_lane(builder: Any, mask: Any) -> Any:
     zero_is_undefined = ir.IntType(1)(0)
     return _llvm("cttz")(builder, mask, zero_is_undefined)
@@ -276,6 +281,10 @@ total: Callable[[Lanes], float] = _reduction(ir.IRBuilder.fadd)
 
 # A bit for each lane where x <= y, and the position of the lowest bit that is set.
 lanes_at_most: Callable[[Lanes, Lanes], int] = _operation(types.int64, [_lanes, _lanes], _at_most)
+# For lanes that hold float32: a bit for each number that is not below a bound. NaN is not.
+singles_not_below: Callable[[Lanes, float], int] = _operation(
+    types.int64, [_lanes, types.float32], _singles_not_below
+)
 first_lane: Callable[[int], int] = _operation(types.int64, [types.int64], _first_lane)
 
 # Uninitialised arrays on the kernel's stack. The length must be a constant.
