@@ -75,7 +75,7 @@ def index_of(space: Space, memory: Memory = UNLIMITED) -> Index:
         searched = plain_boxes(space.rows, rows)
         rows = searched.ids[: len(rows)].astype(np.int64)
     else:
-        memory.hold(scan_bytes(len(rows)) + (0 if len(rows) == count else 2 * one_copy))
+        memory.hold(scan_bytes(space) + (0 if len(rows) == count else 2 * one_copy))
         searched = space if len(rows) == count else subspace(space, rows)
     places = indices(count)
     places[rows] = np.arange(len(rows))

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from agrupa.kernels.distances.formulas import EUCLIDEAN, SQUARES
+from agrupa.kernels.distances.formulas import EUCLIDEAN, HALF_SQUARES, SQUARES
+from agrupa.kernels.distances.neighbour_lists import insert_neighbour
+from agrupa.kernels.distances.screen import Screen, lists_for, screen_if_it_pays, search_screen
 from agrupa.kernels.distances.space import Space, pair_work
 from agrupa.kernels.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, fill
-from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, inline, kernel
+from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, kernel
 from agrupa.kernels.simd import (
     LANES,
     counting,
@@ -28,20 +30,8 @@ _QUERY_WORK = 20
 _TASK_TILES = 4
 _LONGEST_TASK_WORK = 32_000_000
 _SHORTEST_TASK_WORK = 480_000
-
-
-@inline
-def insert_neighbour(found: Indices, distances: Vector, target: int, distance: float) -> None:
-    """Put a target in its place in one row's sorted neighbours, if it has one. The last drops out."""
-    place = len(found)
-    while place > 0 and (distance, target) < (distances[place - 1], found[place - 1]):
-        if place < len(found):
-            found[place] = found[place - 1]
-            distances[place] = distances[place - 1]
-        place -= 1
-    if place < len(found):
-        found[place] = target
-        distances[place] = distance
+# The measures that a screen serves, and each row's divisor under them.
+_DIVISORS = {EUCLIDEAN: 0.5, SQUARES: 0.5, HALF_SQUARES: 1.0}
 
 
 @kernel
@@ -103,6 +93,13 @@ def queries_per_task(query_work: float) -> int:
     return TILE_ROWS * max(1, tiles, int(_SHORTEST_TASK_WORK / tile_work))
 
 
+def screen_for(space: Space, neighbours: int) -> Screen | None:
+    """A screen for searches of a space's rows among themselves, if one is faster than tiles."""
+    if space.kind not in _DIVISORS:
+        return None
+    return screen_if_it_pays(space.rows, np.full(space.targets, _DIVISORS[space.kind]), neighbours)
+
+
 def search_outside(
     space: Space,
     queries: Indices,
@@ -139,8 +136,11 @@ def nearest(space: Space, count: int, skip_self: bool) -> tuple[IndexMatrix, Mat
     found = np.empty((len(rows), count), np.int64)
     distances = np.empty((len(rows), count))
     # A row skips itself by being a group of its own.
-    groups = rows.astype(float) if skip_self else None
-    search_outside(space, rows, groups, found, distances)
+    groups = rows.astype(float)
+    if skip_self and (screen := screen_for(space, count)):
+        search_screen(screen, lists_for(groups, found, distances), rows)
+        return found, np.sqrt(distances, out=distances) if space.kind == EUCLIDEAN else distances
+    search_outside(space, rows, groups if skip_self else None, found, distances)
     return found, distances
 
 

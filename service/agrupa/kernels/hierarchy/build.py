@@ -103,7 +103,7 @@ def spanning_tree(space: Space, memory: Memory = UNLIMITED) -> Merges:
             space.rows, lambda rows, _: span_by_boxes(plain_boxes(rows, np.arange(len(rows)))), memory
         )
     else:
-        memory.hold(scan_bytes(space.targets))
+        memory.hold(scan_bytes(space))
         merges = span_by_tiles(space._replace(kind=SQUARES) if is_euclidean else space)
     return sorted_edges(merges, space.kind == EUCLIDEAN)
 

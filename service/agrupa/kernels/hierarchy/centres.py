@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from agrupa.kernels.hierarchy.box_search import NO_LIMITS, search, search_all
 from agrupa.kernels.hierarchy.boxes import EMPTY, PLAIN_DIVISOR, Boxes, build_boxes, empty_slot, update_slot
 from agrupa.kernels.hierarchy.linkages import WARD, share_of_second
+from agrupa.kernels.hierarchy.screened_ward import Clusters, merge_by_screen
 from agrupa.kernels.hierarchy.spatial_order import spatial_order
 from agrupa.kernels.hierarchy.ties import pair_rank, pair_ranks
 from agrupa.kernels.hierarchy.tournament import champion, play_all, replay
@@ -144,19 +145,21 @@ def _near_origin(rows: Matrix) -> Matrix:
 
     There the subtraction is exact, and frees digits for the centres.
     """
-    smallest = np.abs(rows).min(axis=0)
-    largest = np.abs(rows).max(axis=0)
-    return rows - np.where(largest <= 2 * smallest, rows[0], 0)
+    low = rows.min(axis=0)
+    high = rows.max(axis=0)
+    is_narrow = np.where(low > 0, high <= 2 * low, low >= 2 * high)
+    return rows - np.where(is_narrow, rows[0], 0)
 
 
-def _first_clusters(rows: Matrix, sizes: Vector, linkage: int) -> _Clusters:
-    """A cluster for each row. Ward's cost, 2ab / (a + b) times the square, has the divisors 1/2a and 1/2b."""
+def _in_boxes(start: Clusters, linkage: int) -> _Clusters:
+    """Ward's cost, 2ab / (a + b) times the square, has the divisors 1/2a and 1/2b."""
+    rows, sizes, first_rows = start
     count = len(rows)
     order = spatial_order(rows)
     divisors = PLAIN_DIVISOR / sizes[order] if linkage == WARD else np.full(count, PLAIN_DIVISOR)
     tags = np.arange(count, dtype=float)
     return _Clusters(
-        boxes=build_boxes(rows.take(order, axis=0), divisors, tags, ids=order.astype(float)),
+        boxes=build_boxes(rows.take(order, axis=0), divisors, tags, ids=first_rows[order].astype(float)),
         sizes=sizes[order],
         nearest=indices(count),
         nearest_tags=np.full(count, _NEVER_SEARCHED),
@@ -211,8 +214,12 @@ def merge_centres(rows: Matrix, sizes: Vector, linkage: int) -> Merges:
     """
     count = len(rows)
     merges = empty_merges(count - 1)
-    clusters = _first_clusters(_near_origin(rows), sizes, linkage)
-    done = 0
+    start = Clusters(_near_origin(rows), sizes.copy(), np.arange(count))
+    if linkage == WARD:
+        start = merge_by_screen(start, merges)
+    done = count - len(start.sizes)
+    clusters = _in_boxes(start, linkage)
+    del start
 
     rounds_pay = linkage == WARD
     while rounds_pay and count - done > _FEW_CLUSTERS:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.kernels.distances.neighbors import search_outside
+from agrupa.kernels.distances.neighbors import screen_for, search_outside
+from agrupa.kernels.distances.screen import lists_for, search_screen
 from agrupa.kernels.distances.space import Space
 from agrupa.kernels.hierarchy.box_search import FAR, search_all
 from agrupa.kernels.hierarchy.boxes import PLAIN_DIVISOR, Boxes, build_boxes, fit_boxes, with_floors
@@ -159,17 +160,22 @@ def _boruvka(ids: Vector, start: Start, find_neighbours: Callable[[_Forest, Indi
     return merges
 
 
-def scan_bytes(count: int) -> int:
-    """What `span_by_tiles` takes for each row's list of neighbours, and the distance to each."""
-    return 2 * np.dtype(float).itemsize * SCAN_NEIGHBOURS * count
+def scan_bytes(space: Space) -> int:
+    """What `span_by_tiles` takes: each row's list of neighbours, the distance to each, and perhaps a screen."""
+    return 2 * np.dtype(float).itemsize * SCAN_NEIGHBOURS * space.targets + space.rows.nbytes // 2
 
 
 def span_by_tiles(space: Space, start: Start | None = None) -> Merges:
-    """The n − 1 edges of the minimum spanning tree, unsorted, for any measure."""
+    """The n − 1 edges of the minimum spanning tree, unsorted. A Euclidean space must be given as squares."""
     start = start or Start.blank(space.targets, SCAN_NEIGHBOURS)
+    screen = screen_for(space, start.neighbours.shape[1])
 
     def find_neighbours(forest: _Forest, queries: Indices) -> None:
-        search_outside(space, queries, forest.components, forest.neighbours, forest.distances, start.floors)
+        state = (forest.components, forest.neighbours, forest.distances, start.floors)
+        if screen:
+            search_screen(screen, lists_for(*state), queries)
+        else:
+            search_outside(space, queries, *state)
 
     return _boruvka(np.arange(space.targets, dtype=float), start, find_neighbours)
 

@@ -1,0 +1,143 @@
+"""Ward's reciprocal nearest neighbours, for rows in so many dimensions that boxes skip few of them.
+
+Every search scans all clusters, so a round searches only for those that are likeliest to merge next. It follows
+many nearest-neighbour chains at once (Müllner 2011), and starts new ones where costs are lowest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agrupa.kernels.distances.coordinates import evenly_spaced
+from agrupa.kernels.distances.screen import (
+    GONE,
+    Screen,
+    is_large_enough,
+    lists_for,
+    make_screen,
+    pack,
+    screen_if_it_pays,
+    search_screen,
+)
+from agrupa.kernels.hierarchy.boxes import PLAIN_DIVISOR
+from agrupa.kernels.hierarchy.spatial_order import spatial_order
+from agrupa.kernels.hierarchy.tree import Merges
+from agrupa.kernels.jit import Indices, Matrix, Vector
+from agrupa.parallel import stage
+
+# Boxes are judged on a sample of the rows, in leaves of this many, by the share that a few probes must visit.
+# Above that share a screen was the faster, on tables of 12 to 384 columns.
+_ROWS_PER_SAMPLED = 8
+_LEAST_SAMPLE = 512
+_LEAF_ROWS = 16
+_PROBES = 8
+_MOST_SHARE_FOR_BOXES = 0.3
+
+# A round searches for this share of the clusters. Fewer would waste fewer searches, and take more rounds.
+_SHARE_SEARCHED = 1 / 8
+# The screen is made anew when less than this share of its rows is in use.
+_LEAST_FILL = 0.85
+# So few clusters are merged faster one by one.
+_FEW_CLUSTERS = 128
+# Tables take about five searches for each row, and under 200 rounds. Past these, as with many ties, boxes take over.
+_MOST_SEARCHES_PER_ROW = 32
+_MOST_ROUNDS = 1_000
+_UNKNOWN = -1
+
+
+class Clusters(NamedTuple):
+    """In the order of their first rows."""
+
+    centres: Matrix
+    sizes: Vector
+    first_rows: Indices
+
+
+def _share_of_leaves_visited(rows: Matrix) -> float:
+    """The share of the boxes that lie as near to a row as its nearest neighbour does."""
+    leaves = max(len(rows) // _ROWS_PER_SAMPLED, _LEAST_SAMPLE) // _LEAF_ROWS
+    sample = rows[evenly_spaced(len(rows), leaves * _LEAF_ROWS)]
+    by_leaf = sample[spatial_order(sample)].reshape(leaves, _LEAF_ROWS, -1)
+    low = by_leaf.min(axis=1)
+    high = by_leaf.max(axis=1)
+    shares = []
+    for probe in sample[evenly_spaced(len(sample), _PROBES)]:
+        gaps = sample - probe
+        # The nearest is the probe itself.
+        nearest = np.partition(np.einsum("ij,ij->i", gaps, gaps), 1)[1]
+        to_boxes = ((np.clip(probe, low, high) - probe) ** 2).sum(axis=1)
+        shares.append(np.mean(to_boxes <= nearest))
+    return float(np.mean(shares))
+
+
+def _next_queries(nearest: Indices, costs: Vector, sizes: Vector) -> Indices:
+    """Of the clusters whose nearest is unknown: the tips of chains, and then those with the lowest costs.
+
+    Merging brings no cluster nearer, so a former cost is a lower bound.
+    """
+    is_unknown = (nearest == _UNKNOWN) & (sizes > 0)
+    priorities = np.where(is_unknown, costs, np.inf)
+    tips = nearest[nearest != _UNKNOWN]
+    priorities[tips[is_unknown[tips]]] = -np.inf
+    count = min(np.count_nonzero(is_unknown), int(_SHARE_SEARCHED * len(sizes)))
+    return np.sort(np.argsort(priorities, kind="stable")[:count])
+
+
+def _merge_pairs(clusters: Clusters, screen: Screen, a: Indices, b: Indices) -> None:
+    """Merge each of `b` into its `a`, in the screen too, whose rows are the centres."""
+    centres, sizes, _ = clusters
+    sizes[a] += sizes[b]
+    centres[a] += (sizes[b] / sizes[a])[:, None] * (centres[b] - centres[a])
+    sizes[b] = 0
+    screen.divisors[a] = PLAIN_DIVISOR / sizes[a]
+    screen.divisors[b] = GONE
+    pack(screen, np.append(a, b))
+
+
+def _remaining(clusters: Clusters) -> tuple[Clusters, Indices]:
+    """The clusters that have not been merged away, and their former places."""
+    kept = np.flatnonzero(clusters.sizes)
+    return Clusters(*(array.take(kept, axis=0) for array in clusters)), kept
+
+
+def merge_by_screen(clusters: Clusters, merges: Merges) -> Clusters:
+    """Write as many of the first `merges` as a screen finds faster than boxes do, without their heights.
+
+    Returns the clusters that are left. Those that were given are overwritten.
+    """
+    count = len(clusters.sizes)
+    if (
+        not is_large_enough(clusters.centres)
+        or _share_of_leaves_visited(clusters.centres) <= _MOST_SHARE_FOR_BOXES
+    ):
+        return clusters
+    screen = screen_if_it_pays(clusters.centres, PLAIN_DIVISOR / clusters.sizes, 1)
+    if screen is None:
+        return clusters
+    nearest = np.full(count, _UNKNOWN)
+    costs = np.zeros(count)
+    done = 0
+    searches = 0
+    for _ in range(_MOST_ROUNDS):
+        if count - done <= _FEW_CLUSTERS or searches > _MOST_SEARCHES_PER_ROW * count:
+            break
+        places = np.arange(len(nearest))
+        queries = _next_queries(nearest, costs, clusters.sizes)
+        with stage("tree", done / count):
+            search_screen(screen, lists_for(places.astype(float), nearest[:, None], costs[:, None]), queries)
+        searches += len(queries)
+
+        a = np.flatnonzero((nearest > places) & (nearest[nearest] == places))
+        b = nearest[a]
+        merges.a[done : done + len(a)] = clusters.first_rows[a]
+        merges.b[done : done + len(a)] = clusters.first_rows[b]
+        done += len(a)
+        _merge_pairs(clusters, screen, a, b)
+        nearest[np.isin(nearest, [a, b], kind="table")] = _UNKNOWN
+
+        if count - done < _LEAST_FILL * len(nearest):
+            clusters, kept = _remaining(clusters)
+            nearest = np.where(nearest == _UNKNOWN, _UNKNOWN, np.searchsorted(kept, nearest))[kept]
+            costs = costs[kept]
+            screen = make_screen(clusters.centres, PLAIN_DIVISOR / clusters.sizes)
+    return _remaining(clusters)[0]
