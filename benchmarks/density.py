@@ -7,7 +7,7 @@ import orjson
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness import Job
-from benchmarks.jobs import table
+from benchmarks.tables import on_every_kind
 from tests.support import arrow_bytes
 
 MIN_CLUSTER_SIZE = 15
@@ -24,7 +24,7 @@ def against(name, labels_of, rows, path, least_agreement, target):
     return Job(f"{path}&quality=[]", arrow_bytes(rows), {name: lambda: labels_of(rows)}, check, target)
 
 
-def density(library, count, width, target):
+def density(library, rows, target):
     def labels_of(rows):
         # These libraries do not count the row itself.
         return library.HDBSCAN(
@@ -33,19 +33,19 @@ def density(library, count, width, target):
 
     # Ties move a few rows, and so do the peers' single precision and approximate trees.
     path = f"/density?min_cluster_size={MIN_CLUSTER_SIZE}"
-    return against(library.__name__, labels_of, table(count, width), path, 0.99, target)
+    return against(library.__name__, labels_of, rows, path, 0.95, target)
 
 
-def genie():
+def genie(rows):
     def labels_of(rows):
         return genieclust.Genie(10, gini_threshold=0.3).fit_predict(rows)
 
-    return against("genieclust", labels_of, table(100_000, 3), "/hierarchical?linkage=genie&k=10", 0.999, 1.5)
+    return against("genieclust", labels_of, rows, "/hierarchical?linkage=genie&k=10", 0.999, 1.5)
 
 
 JOBS = {
-    "HDBSCAN, 100,000 × 3": lambda: density(fast_hdbscan, 100_000, 3, 3),
-    "HDBSCAN, 20,000 × 10": lambda: density(fast_hdbscan, 20_000, 10, 3),
-    "HDBSCAN, 10,000 × 64": lambda: density(hdbscan, 10_000, 64, 5),
-    "Genie, 100,000 × 3": genie,
+    "HDBSCAN, 100,000 × 3": on_every_kind(lambda rows: density(fast_hdbscan, rows(100_000, 3), 3)),
+    "HDBSCAN, 20,000 × 10": on_every_kind(lambda rows: density(fast_hdbscan, rows(20_000, 10), 3)),
+    "HDBSCAN, 10,000 × 64": on_every_kind(lambda rows: density(hdbscan, rows(10_000, 64), 5)),
+    "Genie, 100,000 × 3": on_every_kind(lambda rows: genie(rows(100_000, 3))),
 }

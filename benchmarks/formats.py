@@ -5,10 +5,12 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import orjson
 import pandas as pd
+import polars as pl
 from numpy.testing import assert_allclose
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_wine
@@ -111,13 +113,13 @@ FORMATS = {
     "JSON rows with a text column": (JSON, _rows, _json),
     "JSON columns": (JSON, lambda f: dumps(data=f.to_dict("list")), _json),
     "JSON records": (JSON, lambda f: dumps(data=f.to_dict("records")), _json),
-    "CSV": (CSV, lambda f: _written(f.to_csv), lambda body: pd.read_csv(io.BytesIO(body), engine="pyarrow")),
+    "CSV": (CSV, lambda f: _written(f.to_csv), pl.read_csv),
     "CSV with decimal commas": (
         CSV,
         lambda f: _written(f.to_csv, sep=";", decimal=","),
-        lambda body: pd.read_csv(io.BytesIO(body), sep=";", decimal=","),
+        partial(pl.read_csv, separator=";", decimal_comma=True),
     ),
-    "Parquet": (PARQUET, lambda f: _written(f.to_parquet), lambda body: pd.read_parquet(io.BytesIO(body))),
+    "Parquet": (PARQUET, lambda f: _written(f.to_parquet), pl.read_parquet),
     "xlsx": (
         XLSX,
         lambda f: _written(f.to_excel),
@@ -134,14 +136,24 @@ def reading(name, count):
     body = write(frame)
 
     def peer():
-        rows = read(body).select_dtypes("number").to_numpy()
+        table = read(body)
+        is_pandas = isinstance(table, pd.DataFrame)
+        rows = (table.select_dtypes("number") if is_pandas else table.drop("name")).to_numpy()
         return KMeans(8, init=rows[:8], n_init=1, tol=0, max_iter=50).fit(rows)
 
     def check(response, fit):
         assert np.array_equal(orjson.loads(response)["labels"], fit.labels_)
 
     path = "/kmeans?init_rows=0,1,2,3,4,5,6,7&max_iter=50&quality=[]"
-    return Job(path, body, {"pandas, scikit-learn": peer}, check, 2, content_type)
+    library = "polars" if content_type in (CSV, PARQUET) else "pandas"
+    return Job(
+        path,
+        body,
+        {f"{library}, scikit-learn": peer},
+        check,
+        1.25 if content_type == CSV else 2,
+        content_type,
+    )
 
 
 def by_format(server, client, only):

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from agrupa.server.workers.protocol import SECONDS_UNTIL_IDLE
 from benchmarks.client import JSON
@@ -33,7 +34,7 @@ class SelfTimed:
     result: object
 
 
-def timed(function, patience=2.0, most=7):
+def timed(function, patience=1.0, most=7):
     """The median time of up to `most` runs, or of as many as fit in `patience` seconds, and the last result."""
     times, began = [], time.perf_counter()
     while len(times) < most and (not times or time.perf_counter() - began < patience):
@@ -76,23 +77,64 @@ def memory_cell(peak, estimate):
     return f"{peak:,.0f} / {estimate:,.0f}{flags}"
 
 
+class Outcome(NamedTuple):
+    ours: float
+    peer: str
+    theirs: float
+    target: float
+    peak: float
+    estimate: float
+
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
+
 def measure(server, client, job):
-    """Our time, the fastest peer's name and time, and the memory cell. Raises if the results differ."""
+    """Our time beside the fastest peer's. Raises if the results differ."""
     request = job.path, job.body, job.content_type, job.accept
     _, _, peak, estimate = first_run(server, client, *request)
     ours, response = timed(lambda: client.post(*request))
     outcomes = {name: timed(peer) for name, peer in job.peers.items()}
     name = min(outcomes, key=lambda name: outcomes[name][0])
     job.check(response, outcomes[name][1])
-    time.sleep(0.2)  # the peers' threads spin for a while after their work
-    return ours, name, outcomes[name][0], memory_cell(peak, estimate)
+    return Outcome(ours, name, outcomes[name][0], job.target, peak, estimate)
+
+
+def _worst_memory(outcomes):
+    """A cell that breaks a bound, if any does; or else that of the highest peak."""
+    cells = [memory_cell(own.peak, own.estimate) for own in sorted(outcomes, key=lambda own: -own.peak)]
+    return next((cell for cell in cells if "*" in cell), cells[0])
 
 
 def run_jobs(server, client, jobs, only):
-    print_header("Job", "Agrupa", "Fastest peer", "Its time", "Ratio", "Target", "MiB, peak / estimate")
-    for title, make in jobs.items():
-        if only in title:
-            job = make()
-            ours, name, theirs, memory = measure(server, client, job)
-            target = f"{job.target:.2g}x" + " **missed**" * (theirs / ours < job.target)
-            print_row(title, seconds(ours), name, seconds(theirs), f"{theirs / ours:.3g}x", target, memory)
+    """A row is a function that makes a job, or several by the names of their tables. The worst ratio counts."""
+    print_header(
+        "Job",
+        "Agrupa",
+        "Fastest peer",
+        "Its time",
+        "Worst ratio",
+        "Target",
+        "All ratios",
+        "MiB, peak / estimate",
+    )
+    for title, makers in jobs.items():
+        if only not in title:
+            continue
+        by_kind = makers if isinstance(makers, dict) else {"": makers}
+        outcomes = {kind: measure(server, client, make()) for kind, make in by_kind.items()}
+        worst = min(outcomes.values(), key=lambda own: own.ratio)
+        ratios = ", ".join(
+            f"{kind.replace('_', ' ')} {own.ratio:.3g}" for kind, own in outcomes.items() if kind
+        )
+        print_row(
+            title,
+            seconds(worst.ours),
+            worst.peer,
+            seconds(worst.theirs),
+            f"{worst.ratio:.3g}x",
+            f"{worst.target:.3g}x" + " **missed**" * (worst.ratio < worst.target),
+            ratios or "–",
+            _worst_memory(outcomes.values()),
+        )

@@ -9,7 +9,8 @@ from sklearn.mixture import GaussianMixture
 from stepmix.stepmix import StepMix
 
 from benchmarks.harness import Job
-from tests.support import arrow_bytes, blobs
+from benchmarks.tables import on_every_kind
+from tests.support import arrow_bytes
 
 ITERATIONS = 30
 PATH = f"/mixture?n_init=1&tol=0&max_iter={ITERATIONS}&quality=[]"
@@ -31,8 +32,7 @@ def against(name, model, rows, path, table, target):
     return Job(path, arrow_bytes(table), {name: peer}, check, target)
 
 
-def gaussian():
-    rows, _ = blobs(100_000, 10, 8, spread=1.5)
+def gaussian(rows):
     model = GaussianMixture(8, tol=0, max_iter=ITERATIONS, random_state=0)
     return against("scikit-learn", model, rows, f"{PATH}&k=8&covariance=full", rows, 10)
 
@@ -49,6 +49,6 @@ def latent_classes():
 
 
 JOBS = {
-    "full mixture, 100,000 × 10, k 8": gaussian,
+    "full mixture, 100,000 × 10, k 8": on_every_kind(lambda rows: gaussian(rows(100_000, 10, 8))),
     "latent classes, 20,000 × 20, k 5": latent_classes,
 }

@@ -6,13 +6,31 @@ import tempfile
 import threading
 from pathlib import Path
 
+import faiss
 import fastcluster
 import numpy as np
 import pandas as pd
 import quitefastmst
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+from sklearn.cluster import KMeans
+from superkmeans import SuperKMeans
 
 from benchmarks.harness import SelfTimed
+
+# From this width on, a matrix product gives distances faster than differences do.
+PRODUCT_WIDTH = 32
+
+
+def distances_by_product(rows):
+    """The condensed Euclidean distances, from one symmetric product and no more copies than are needed."""
+    squares = rows @ rows.T
+    halves = np.diagonal(squares) / 2
+    squares -= halves
+    squares -= halves[:, None]
+    condensed = squareform(squares, checks=False)
+    condensed *= -2
+    return np.sqrt(np.maximum(condensed, 0, out=condensed), out=condensed)
 
 
 def tree_peers(rows, linkage):
@@ -23,10 +41,36 @@ def tree_peers(rows, linkage):
             name: lambda module=module: module.linkage(rows, linkage)[:, 2]
             for name, module in libraries.items()
         }
+    peers = {}
     if linkage == "single" and rows.shape[1] > 1:
-        return {"quitefastmst": lambda: quitefastmst.mst_euclid(rows)[0]}
+        peers["quitefastmst"] = lambda: quitefastmst.mst_euclid(rows)[0]
+    if rows.shape[1] >= PRODUCT_WIDTH:
+        peers["a product, fastcluster"] = lambda: fastcluster.linkage(
+            distances_by_product(rows), linkage, preserve_input=False
+        )[:, 2]
     build = fastcluster.linkage if linkage in ("complete", "average") else fastcluster.linkage_vector
-    return {"fastcluster": lambda: build(rows, linkage)[:, 2]}
+    return peers or {"fastcluster": lambda: build(rows, linkage)[:, 2]}
+
+
+def float32_kmeans_peers(rows, k, iterations):
+    """Each returns the labels."""
+    width = rows.shape[1]
+
+    def with_faiss():
+        model = faiss.Kmeans(width, k, niter=iterations, max_points_per_centroid=len(rows))
+        model.train(rows, init_centroids=rows[:k])
+        return model.assign(rows)[1]
+
+    def with_superkmeans():
+        model = SuperKMeans(k, width, iters=iterations, sampling_fraction=1.0, early_termination=False)
+        return model.assign(rows, model.train(rows))
+
+    model = KMeans(k, init=rows[:k], n_init=1, max_iter=iterations, tol=0)
+    return {
+        "scikit-learn": lambda: model.fit_predict(rows),
+        "faiss": with_faiss,
+        "SuperKMeans": with_superkmeans,
+    }
 
 
 def in_r(table, expression):

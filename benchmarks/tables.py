@@ -1,5 +1,7 @@
 """Tables for timing, of each kind that helps or hinders a search: separated, overlapping, ungrouped and real."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.datasets import load_digits
 
@@ -46,3 +48,8 @@ def term_weights(count, width, k=20):
 def digits():
     """The real table that ships with scikit-learn: 1,797 × 64, by E. Alpaydin and C. Kaynak."""
     return load_digits().data
+
+
+def on_every_kind(make, *others):
+    """A row of a benchmark. `make` gets a function from a shape to a table of some kind, and gives the job."""
+    return {kind.__name__: partial(make, kind) for kind in (*others, separated, overlapping, ungrouped)}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agrupa.kernels.density.neighbourhoods import Index, nearest_first, visit_neighbourhoods
-from agrupa.kernels.distances.neighbors import insert_neighbour
+from agrupa.kernels.distances.neighbour_lists import insert_neighbour
 from agrupa.kernels.hierarchy.boxes import Boxes
 from agrupa.kernels.hierarchy.build import sorted_edges
 from agrupa.kernels.hierarchy.single import SCAN_NEIGHBOURS, Start, span_by_boxes, span_by_tiles

@@ -97,7 +97,9 @@ def _merge_pairs(clusters: Clusters, screen: Screen, a: Indices, b: Indices) -> 
 def _remaining(clusters: Clusters) -> tuple[Clusters, Indices]:
     """The clusters that have not been merged away, and their former places."""
     kept = np.flatnonzero(clusters.sizes)
-    return Clusters(*(array.take(kept, axis=0) for array in clusters)), kept
+    return Clusters(
+        clusters.centres.take(kept, axis=0), clusters.sizes[kept], clusters.first_rows[kept]
+    ), kept
 
 
 def merge_by_screen(clusters: Clusters, merges: Merges) -> Clusters:
