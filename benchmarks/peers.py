@@ -62,8 +62,15 @@ def float32_kmeans_peers(rows, k, iterations):
         return model.assign(rows)[1]
 
     def with_superkmeans():
-        model = SuperKMeans(k, width, iters=iterations, sampling_fraction=1.0, early_termination=False)
-        return model.assign(rows, model.train(rows))
+        model = SuperKMeans(
+            k,
+            width,
+            iters=iterations,
+            sampling_fraction=1.0,
+            max_points_per_cluster=len(rows),
+            early_termination=False,
+        )
+        return model.assign_training_points(rows, model.train(rows))
 
     model = KMeans(k, init=rows[:k], n_init=1, max_iter=iterations, tol=0)
     return {
