@@ -1,6 +1,7 @@
 """Checking distances that the caller computed."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -135,6 +136,14 @@ def _condensed(given: Matrix, rows: Rows) -> Vector:
     return np.maximum(condensed, 0, out=condensed) if low < 0 else condensed
 
 
+def _for_kernels(condensed: Vector) -> Vector:
+    """The same memory, marked as writable. Kernels only read it, but are compiled for no other kind of array."""
+    owner = np.require(condensed, requirements=["C", "A"])
+    read_only = False
+    interface = owner.__array_interface__ | {"data": (owner.ctypes.data, read_only)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
 def checked_distances(given: Matrix, rows: Rows) -> Vector:
     """A square matrix, which may hold just one triangle, or a condensed one; as a condensed one.
 
@@ -142,6 +151,8 @@ def checked_distances(given: Matrix, rows: Rows) -> Vector:
     """
     if given.ndim == 2:
         return _condensed(given, rows)
-    if not (given.min() >= 0 and given.max() <= LARGEST_VALUE):
+    # As unsigned bits, positive floats keep their order and all else is above them: one pass serves, bar −0.
+    is_plain = given.view(np.uint64).max() <= np.float64(LARGEST_VALUE).view(np.uint64)
+    if not is_plain and not (given.min() >= 0 and given.max() <= LARGEST_VALUE):
         raise _out_of_range(given, rows)
-    return np.require(given, requirements=["C", "A", "W"])
+    return _for_kernels(given)
