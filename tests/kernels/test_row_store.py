@@ -16,6 +16,7 @@ from tests.conftest import BUDGET, Metered
 TABLES = {
     "noise": lambda rng: rng.normal(size=(600, 6)),
     "wide": lambda rng: rng.normal(size=(300, 80)),
+    "wide enough for products": lambda rng: rng.normal(size=(520, 60)),
     "ratings": lambda rng: rng.integers(4, size=(600, 5)).astype(float),
     # One chain through all rows, and then one cluster that takes them in turn.
     "narrowing gaps": lambda rng: np.cumsum(1.02 ** np.arange(300))[::-1, None].copy(),

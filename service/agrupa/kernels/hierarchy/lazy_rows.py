@@ -8,18 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.kernels.distances.neighbors import nearest
 from agrupa.kernels.distances.space import Space, pair_work
 from agrupa.kernels.hierarchy.linkages import WITH_INVERSIONS
 from agrupa.kernels.hierarchy.row_store import RowStore, merge_rows, update_row
 from agrupa.kernels.hierarchy.store_memory import claimed_store, make_room, slots_in_a_step
-from agrupa.kernels.hierarchy.ties import pair_rank, pair_ranks
+from agrupa.kernels.hierarchy.ties import pair_rank
 from agrupa.kernels.hierarchy.tournament import champion, play_all, replay
 from agrupa.kernels.hierarchy.tree import WORK_BETWEEN_REPORTS, Merges
-from agrupa.kernels.jit import Indices, Vector, indices, inline, kernel
+from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.memory import Memory
 from agrupa.kernels.simd import LANES, counting, if_equal, if_less, load, lowest, padded, smaller, splat
-from agrupa.parallel import progress, spans
+from agrupa.parallel import parallel_map, progress, spans
+
+# Scanning this many rows of a store repays a task's call, and takes milliseconds at most.
+_ROWS_PER_TASK = 256
 
 
 @inline
@@ -122,20 +124,30 @@ def _merge_closest(space: Space, rows: RowStore, queue: _Queue, done: int, until
         replay(winners, costs, ranks, cluster)
 
 
-def _first_queue(space: Space) -> _Queue:
-    """Each row paired with its nearest neighbour, at their squared distance."""
-    count = space.targets
-    neighbours, distances = nearest(space, 1, skip_self=True)
-    partners = neighbours.reshape(-1)
-    births = np.arange(padded(count), dtype=float)
-    return _Queue(
+@kernel
+def _pair_with_earlier(distances: Matrix, queue: _Queue, top: int, bottom: int) -> None:
+    """Give each row from `top` to `bottom` the nearest of the rows before it. The first has none, at inf."""
+    for row in range(top, bottom):
+        queue.costs[row], partner = _closest(distances[row, :row], queue.births, row)
+        queue.partners[row] = partner
+        queue.partner_births[row] = partner
+        queue.ranks[row] = pair_rank(row, partner)
+
+
+def _first_queue(rows: RowStore) -> _Queue:
+    """The closest pairs in a new store that holds every row."""
+    count = len(rows.sizes)
+    queue = _Queue(
         winners=indices(2 * count),
-        costs=distances.reshape(-1) ** 2,
-        ranks=pair_ranks(np.arange(count), partners),
-        partners=partners,
-        births=births,
-        partner_births=births[partners],
+        costs=np.empty(count),
+        ranks=indices(count),
+        partners=indices(count),
+        births=np.arange(padded(count), dtype=float),
+        partner_births=np.empty(count),
     )
+    tasks = spans(count, _ROWS_PER_TASK)
+    parallel_map(lambda span: _pair_with_earlier(rows.distances, queue, *span), tasks, count**2 / 2)
+    return queue
 
 
 def merge_by_rows(space: Space, linkage: int, memory: Memory) -> Merges:
@@ -146,7 +158,7 @@ def merge_by_rows(space: Space, linkage: int, memory: Memory) -> Merges:
     merge_work = count * (1 + pair_work(space))
     at_once = max(1, int(WORK_BETWEEN_REPORTS / merge_work))
     if linkage in WITH_INVERSIONS:
-        queue = _first_queue(space)
+        queue = _first_queue(rows)
         for done, until in spans(count - 1, at_once):
             progress("tree", done / count)
             _merge_closest(space, rows, queue, done, until)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.kernels.distances.space import Space, pair_work
-from agrupa.kernels.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, fill
+from agrupa.kernels.distances.products import fill_pairs, product_norms
+from agrupa.kernels.distances.space import Space
+from agrupa.kernels.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH
 from agrupa.kernels.hierarchy.linkages import (
     AVERAGE,
     COMPLETE,
-    GEOMETRIC_CODES,
     WARD,
     WEIGHTED,
     lance_williams,
@@ -24,13 +24,23 @@ from agrupa.kernels.hierarchy.linkages import (
 from agrupa.kernels.hierarchy.members import END, Members, join_members, lone_members, most_waiting, next_rows
 from agrupa.kernels.hierarchy.tree import Merges, empty_merges, record_merge
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
-from agrupa.kernels.simd import LANES, aligned, larger, load, padded, scratch, scratch_indices, store
-from agrupa.parallel import parallel_map, spans
+from agrupa.kernels.simd import (
+    LANES,
+    aligned,
+    highest,
+    larger,
+    load,
+    padded,
+    scratch,
+    scratch_indices,
+    splat,
+    store,
+)
 
-# Two tiles to a task: enough to cover the cost of handing it out, and small enough to share out evenly.
-_ROWS_PER_TASK = 2 * TILE_ROWS
 # A mean is rebuilt from this many members' rows at a time, which share one pass over the table.
 _MEMBERS_AT_ONCE = 8
+# About this many entries of a row can be read in order for the price of one merge's scattered reads.
+_ENTRIES_PER_MISS = 32
 # More parts than can wait for their merge in any table.
 _MOST_PARTS = 64
 
@@ -42,6 +52,7 @@ class RowStore(NamedTuple):
     """
 
     linkage: int
+    norms: Vector  # for `fill_pairs`
     # By slot:
     distances: Matrix  # slots × padded n; inf or NaN for a cluster that has gone
     owners: Indices
@@ -62,6 +73,7 @@ class RowStore(NamedTuple):
     merges: Merges
     shares: Vector
     merged_sizes: Vector
+    fetched: Vector  # (1,): written only so that the compiler keeps the reads of `_fetch`
 
 
 @inline
@@ -93,6 +105,15 @@ def _release_slot(rows: RowStore, cluster: int) -> None:
 
 
 @inline
+def _fetch(rows: RowStore, row: Vector) -> None:
+    """Bring a row into the cache in order, which is several times faster than a replay's scattered reads."""
+    so_far = splat(0.0)
+    for j in range(0, len(row), LANES):
+        so_far = larger(load(row, j), so_far)
+    rows.fetched[0] = highest(so_far)
+
+
+@inline
 def _replay_merges(linkage: int, rows: RowStore, row: Vector, size: float, start: int, stop: int) -> None:
     """Apply the merges from `start` to `stop` to the row of a cluster of `size` rows."""
     merges = rows.merges
@@ -116,7 +137,7 @@ def _rebuild_largest(space: Space, rows: RowStore, cluster: int, row: Vector) ->
     while count > 0:
         for start in range(0, space.targets, TILE_WIDTH):
             stop = min(start + TILE_WIDTH, space.targets)
-            fill(space, members[:count], start, stop, tile, TILE_WIDTH)
+            fill_pairs(space, rows.norms, members[:count], start, stop, tile, TILE_WIDTH)
             for j in range(start, stop, LANES):
                 so_far = load(row, j)
                 for i in range(count):
@@ -155,7 +176,9 @@ def _rebuild_mean(space: Space, rows: RowStore, cluster: int, row: Vector) -> in
                 taken = 0
                 for start in range(0, space.targets, TILE_WIDTH):
                     stop = min(start + TILE_WIDTH, space.targets)
-                    fill(space, members[:filled], start, stop, rows.member_rows[start:], len(row))
+                    fill_pairs(
+                        space, rows.norms, members[:filled], start, stop, rows.member_rows[start:], len(row)
+                    )
             top += 1
             parts[top] = node
             replayed[top] = 0
@@ -184,7 +207,7 @@ def _rebuild_mean(space: Space, rows: RowStore, cluster: int, row: Vector) -> in
 def _rebuild(space: Space, rows: RowStore, cluster: int, row: Vector) -> int:
     """Make a cluster's row. Returns how many merges it reflects."""
     if rows.sizes[cluster] == 1:
-        fill(space, rows.members.first[cluster : cluster + 1], 0, space.targets, row, 0)
+        fill_pairs(space, rows.norms, rows.members.first[cluster : cluster + 1], 0, space.targets, row, 0)
         return 0
     if rows.linkage == COMPLETE:
         _rebuild_largest(space, rows, cluster, row)
@@ -204,9 +227,8 @@ def update_row(space: Space, rows: RowStore, cluster: int, spared: int, done: in
         rows.slots[cluster] = slot
         rows.owners[slot] = cluster
         rows.replayed[slot] = _rebuild(space, rows, cluster, rows.distances[slot])
-        if rows.linkage in GEOMETRIC_CODES:
-            for j in range(space.targets):
-                rows.distances[slot, j] *= rows.distances[slot, j]
+    elif (done - rows.replayed[slot]) * _ENTRIES_PER_MISS > space.targets:
+        _fetch(rows, rows.distances[slot])
     row = rows.distances[slot]
     size = rows.sizes[cluster]
     replayed = rows.replayed[slot]
@@ -252,31 +274,18 @@ def merge_rows(space: Space, rows: RowStore, a: int, b: int, done: int) -> None:
     sizes[a] = merged_size
 
 
-def fill_all_rows(space: Space, rows: RowStore) -> None:
-    """Make every row at once, in a new store that has a slot for each."""
-    count = space.targets
-
-    def fill_span(span: tuple[int, int]) -> None:
-        out = rows.distances[slice(*span)].reshape(-1)
-        fill(space, np.arange(*span), 0, count, out, padded(count))
-        if rows.linkage in GEOMETRIC_CODES:
-            np.square(out, out=out)
-
-    parallel_map(fill_span, spans(count, _ROWS_PER_TASK), count**2 * pair_work(space), "distances")
-    rows.slots[:] = np.arange(count)
-    rows.used_slots[0] = count
-
-
 def rebuilding_rows(count: int, linkage: int) -> int:
     """How many rows of distances a store has beside its slots."""
     return _MEMBERS_AT_ONCE + most_waiting(count) if linkage in (AVERAGE, WEIGHTED) else 0
 
 
-def make_row_store(count: int, linkage: int, slots: int, allowed: int) -> RowStore:
-    """Each of `count` rows as a cluster. Of the `slots` for rows of distances, `allowed` may be used so far."""
+def make_row_store(space: Space, linkage: int, slots: int, allowed: int) -> RowStore:
+    """Each row as a cluster. Of the `slots` for rows of distances, `allowed` may be used so far."""
+    count = space.targets
     rebuilding = aligned(rebuilding_rows(count, linkage), padded(count))
     return RowStore(
         linkage=linkage,
+        norms=product_norms(space),
         distances=aligned(slots, padded(count)),
         owners=np.arange(slots),
         replayed=indices(slots),
@@ -292,4 +301,5 @@ def make_row_store(count: int, linkage: int, slots: int, allowed: int) -> RowSto
         merges=empty_merges(count - 1),
         shares=np.empty(count),
         merged_sizes=np.empty(count),
+        fetched=np.empty(1),
     )

@@ -3,8 +3,9 @@
 import numpy as np
 
 from agrupa.kernels.distances.space import Space, pair_work
+from agrupa.kernels.hierarchy.full_store import fill_all_rows
 from agrupa.kernels.hierarchy.linkages import GEOMETRIC_CODES
-from agrupa.kernels.hierarchy.row_store import RowStore, fill_all_rows, make_row_store, rebuilding_rows
+from agrupa.kernels.hierarchy.row_store import RowStore, make_row_store, rebuilding_rows
 from agrupa.kernels.memory import Memory
 from agrupa.kernels.simd import padded
 
@@ -28,7 +29,7 @@ def slots_in_a_step(count: int) -> int:
 
 
 def claimed_store(space: Space, linkage: int, memory: Memory) -> RowStore:
-    """A new store, whose first slots are held in `memory`. Geometric linkages cannot rebuild a row, so hold all."""
+    """A new store, whose first slots are held in `memory`. Geometric linkages cannot rebuild a row, so fill all."""
     count = space.targets
     row_bytes = _row_bytes(count)
     allowed = count if linkage in GEOMETRIC_CODES else slots_in_a_step(count)
@@ -36,11 +37,11 @@ def claimed_store(space: Space, linkage: int, memory: Memory) -> RowStore:
     slots = allowed
     if allowed < count:
         slots = max(allowed, min(count, int(min(_MOST_BYTES, memory.spare) // row_bytes)))
-    fills_at_once = slots == count and pair_work(space) > _DEAR_PAIR
-    if fills_at_once and (allowed == count or memory.hold_if_free((count - allowed) * row_bytes)):
+    is_worth_filling = slots == count and pair_work(space) > _DEAR_PAIR
+    if is_worth_filling and (allowed == count or memory.hold_if_free((count - allowed) * row_bytes)):
         allowed = count
-    rows = make_row_store(count, linkage, slots, allowed)
-    if fills_at_once and allowed == count:
+    rows = make_row_store(space, linkage, slots, allowed)
+    if linkage in GEOMETRIC_CODES or (is_worth_filling and allowed == count):
         fill_all_rows(space, rows)
     return rows
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agrupa.kernels.distances.products import fill_pairs, product_norms
 from agrupa.kernels.distances.space import Space, pair_work
-from agrupa.kernels.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, consecutive, fill
+from agrupa.kernels.distances.tiles import TILE_ROWS, TILE_SIZE, TILE_WIDTH, consecutive
 from agrupa.kernels.jit import Indices, Matrix, Vector, inline, kernel
 from agrupa.kernels.simd import (
     LANES,
@@ -33,8 +34,12 @@ from agrupa.parallel import parallel_map
 # The rows are cut into about this many blocks. More give threads more tasks to share, but each adds a row of
 # sums. The cuts set the order of additions, so other values here would change the last bits of the results.
 _BLOCKS = 16
-# A small table gets fewer blocks, so that a task repays its call.
-_LEAST_TILES_PER_BLOCK = 2
+# A small table gets fewer blocks, so that a task repays its call. With wide rows a quarter of the rows do
+# that, and spare pairs: those within one block are computed twice.
+_LEAST_BLOCK_ROWS = 2 * TILE_WIDTH
+_LEAST_WIDE_BLOCK_ROWS = TILE_WIDTH // 2
+# The `pair_work` from which rows count as wide: about 128 columns.
+_WIDE_PAIR = 4.2
 # A batch of clusters has up to 32 MiB of sums. Pairs that span two batches are computed twice, so on a long
 # table a batch keeps some clusters regardless.
 _BATCH_CELLS = 2**22
@@ -114,7 +119,14 @@ def _widen_ranges(tile: Vector, height: int, width: int, low: Vector, high: Vect
 
 @kernel
 def _sum_block(
-    space: Space, segments: _Segments, first: int, last: int, left: int, right: int, mirror: int
+    space: Space,
+    norms: Vector,
+    segments: _Segments,
+    first: int,
+    last: int,
+    left: int,
+    right: int,
+    mirror: int,
 ) -> tuple[float, float]:
     """Add the distances of one `_Task` to `segments.sums`, in strips of one tile's width.
 
@@ -141,7 +153,7 @@ def _sum_block(
             high[:] = 0.0
             for top in range(bounds[segment], bounds[segment + 1], TILE_ROWS):
                 height = consecutive(buffer, top, bounds[segment + 1])
-                fill(space, buffer[:height], start, stop, tile, TILE_WIDTH)
+                fill_pairs(space, norms, buffer[:height], start, stop, tile, TILE_WIDTH)
                 # Russell–Rao puts a row at some distance from itself.
                 for row in range(max(top, start), min(top + height, stop)):
                     tile[(row - top) * TILE_WIDTH + row - start] = 0.0
@@ -195,14 +207,20 @@ def _tasks(cuts: list[int], batch_cuts: list[int], segment_at: dict[int, int]) -
     return tasks
 
 
+def _block_rows(space: Space) -> int:
+    even = space.targets / _BLOCKS
+    if pair_work(space) > _WIDE_PAIR:
+        return math.ceil(even / _LEAST_WIDE_BLOCK_ROWS) * _LEAST_WIDE_BLOCK_ROWS
+    return max(_LEAST_BLOCK_ROWS, math.ceil(even / TILE_WIDTH) * TILE_WIDTH)
+
+
 def _sum_batch(
-    space: Space, labels: Indices, first: int, edges: list[int], extremes: bool, room: Matrix
+    space: Space, norms: Vector, labels: Indices, first: int, edges: list[int], extremes: bool, room: Matrix
 ) -> ClusterSums:
     """The sums for the clusters from `first` on, whose rows lie between consecutive `edges`, written in `room`."""
     count = space.targets
-    block_tiles = max(_LEAST_TILES_PER_BLOCK, math.ceil(count / (_BLOCKS * TILE_WIDTH)))
     # Blocks are also cut at the batch's ends, so that each is wholly inside it or outside.
-    cuts = sorted({*range(0, count, block_tiles * TILE_WIDTH), edges[0], edges[-1], count})
+    cuts = sorted({*range(0, count, _block_rows(space)), edges[0], edges[-1], count})
     batch_cuts = [cut for cut in cuts if edges[0] <= cut <= edges[-1]]
     bounds = sorted({*edges, *batch_cuts})
     segment_at = {bound: segment for segment, bound in enumerate(bounds)}
@@ -212,7 +230,7 @@ def _sum_batch(
 
     tasks = _tasks(cuts, batch_cuts, segment_at)
     work = (edges[-1] - edges[0]) * count * pair_work(space) / 2
-    found = parallel_map(lambda task: _sum_block(space, segments, *task), tasks, work, "silhouette")
+    found = parallel_map(lambda task: _sum_block(space, norms, segments, *task), tasks, work, "silhouette")
 
     if len(bounds) > len(edges):
         # Some cluster was cut into several segments. No cluster's row lies after its first segment's.
@@ -228,7 +246,7 @@ def _clusters_at_once(count: int) -> int:
 
 def sums_held(count: int, k: int) -> int:
     """How many sums `cluster_sums` holds for each of `count` rows in k clusters."""
-    blocks = min(_BLOCKS, math.ceil(count / (_LEAST_TILES_PER_BLOCK * TILE_WIDTH)))
+    blocks = min(_BLOCKS, math.ceil(count / _LEAST_WIDE_BLOCK_ROWS))
     # Each cut between two blocks can add a segment.
     return min(_clusters_at_once(count), k) + blocks - 1
 
@@ -242,6 +260,7 @@ def cluster_sums(space: Space, labels: Indices, extremes: bool = False) -> Itera
     k = len(starts) - 1
     at_once = _clusters_at_once(space.targets)
     room = np.empty((sums_held(space.targets, k), space.targets))
+    norms = product_norms(space)
     for first in range(0, k, at_once):
         edges = starts[first : first + at_once + 1].tolist()
-        yield _sum_batch(space, labels, first, edges, extremes, room)
+        yield _sum_batch(space, norms, labels, first, edges, extremes, room)

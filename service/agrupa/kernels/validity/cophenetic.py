@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from agrupa.kernels.distances.products import fill_pairs, product_norms
 from agrupa.kernels.distances.space import Space, pair_work, subspace
 from agrupa.kernels.distances.tiles import (
     TILE_ROWS,
@@ -49,7 +50,7 @@ def _take_in_gap(merge: int, height: float, first: int, last: int, merges: Vecto
 
 @kernel
 def _sum_strip(
-    space: Space, gaps: Indices, heights: Vector, shift: float, scale: float, start: int
+    space: Space, norms: Vector, gaps: Indices, heights: Vector, shift: float, scale: float, start: int
 ) -> tuple[float, float, float]:
     """Σd, Σd² and Σdh over the pairs whose later row is in the strip of one tile's width from `start`.
 
@@ -72,7 +73,7 @@ def _sum_strip(
     products = zero
     for top in range((stop - 1) // TILE_ROWS * TILE_ROWS, -1, -TILE_ROWS):
         count = consecutive(buffer, top, stop - 1)
-        fill(space, buffer[:count], start, stop, tile, TILE_WIDTH)
+        fill_pairs(space, norms, buffer[:count], start, stop, tile, TILE_WIDTH)
         for row in range(top + count - 1, top - 1, -1):
             if row >= start:
                 _take_in_gap(gaps[row], heights[gaps[row]], row + 1 - start, stop - start, merges, joined)
@@ -137,10 +138,11 @@ def cophenetic_correlation(space: Space, tree: Tree) -> float | None:
     leaves, gaps = tree.layout
     in_order = subspace(space, leaves)
     shift, scale = _shift_and_scale(in_order)
+    norms = product_norms(in_order)
     # Later strips have more pairs and go first, so that threads finish together.
     strips = range(0, count, TILE_WIDTH)[::-1]
     parts = parallel_map(
-        lambda start: _sum_strip(in_order, gaps, heights, shift, scale, start),
+        lambda start: _sum_strip(in_order, norms, gaps, heights, shift, scale, start),
         strips,
         all_pairs * pair_work(space),
         "cophenetic",
