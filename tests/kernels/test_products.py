@@ -42,6 +42,7 @@ def test_every_pair_is_accurate_wherever_it_falls(rng, width, scale):
     distances = by_products(EUCLIDEAN, rows, 16)
     assert_allclose(distances, cdist(rows, rows), rtol=1e-12, atol=0)
     assert_array_equal(distances, distances.T)
+    assert_array_equal(distances[0], distances[-1])
     for height in (1, 11):
         assert_array_equal(by_products(EUCLIDEAN, rows, height), distances)
 

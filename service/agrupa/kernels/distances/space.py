@@ -14,7 +14,7 @@ from agrupa.kernels.distances.formulas import (
     PRECOMPUTED,
 )
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, kernel
-from agrupa.kernels.simd import LANES, aligned, padded
+from agrupa.kernels.simd import LANES, aligned, padded, scratch_indices
 
 NO_CONSTANTS = np.zeros(0)
 
@@ -53,11 +53,14 @@ def pack_panels(rows: Matrix, chosen: Indices, panels: Cube) -> None:
 
     Spare lanes repeat the last row.
     """
+    members = scratch_indices(LANES)
     for panel in range((len(chosen) + LANES - 1) // LANES):
         for lane in range(LANES):
-            row = chosen[min(panel * LANES + lane, len(chosen) - 1)]
-            for column in range(rows.shape[1]):
-                panels[panel, column, lane] = rows[row, column]
+            members[lane] = chosen[min(panel * LANES + lane, len(chosen) - 1)]
+        # Written in order, since a wide panel outgrows the first-level cache.
+        for column in range(rows.shape[1]):
+            for lane in range(LANES):
+                panels[panel, column, lane] = rows[np.uint64(members[lane]), column]
 
 
 def panels_of(rows: Matrix) -> Cube:

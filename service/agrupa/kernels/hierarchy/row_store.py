@@ -48,7 +48,7 @@ _MOST_PARTS = 64
 class RowStore(NamedTuple):
     """The clusters of n rows, and some of their rows of distances. A cluster's number is its first row's.
 
-    Geometric linkages hold squared distances.
+    Geometric linkages hold squared distances, and need `fill_all_rows` first.
     """
 
     linkage: int
