@@ -169,3 +169,15 @@ def test_other_square_tables_are_data(service, rng):
     ):
         assert service.file("distances", csv(cells, names, names))["metric"] == "euclidean"
     assert service("distances", data=SQUARE)["metric"] == "euclidean"
+
+
+@pytest.mark.parametrize("value", [-1e-300, float("nan"), float("inf"), 1e101])
+def test_a_condensed_upload_is_checked_in_every_entry(service, value):
+    body = arrow_bytes({"d": np.array([1, value, 2])})
+    assert "position 1" in str(service.refusal("hierarchical?distances=condensed", body, ARROW))
+
+
+def test_a_condensed_upload_may_hold_a_negative_zero(service):
+    body = arrow_bytes({"d": np.array([2, -0.0, 4])})
+    answer = service.file("hierarchical?distances=condensed", body, ARROW)
+    assert answer["linkage_matrix"] == [[0, 2, 0, 2], [1, 3, 3, 3]]

@@ -10,7 +10,7 @@ import numpy as np
 
 from agrupa.kernels.distances import formulas
 from agrupa.kernels.distances.coordinates import evenly_spaced
-from agrupa.kernels.distances.space import Space, subspace
+from agrupa.kernels.distances.space import Space
 from agrupa.kernels.distances.tiles import fill
 from agrupa.kernels.jit import Indices, Matrix, Vector, inline, kernel
 from agrupa.kernels.simd import (
@@ -44,7 +44,7 @@ _FEWEST_COLUMNS = 32
 _FEWEST_ROWS = 512
 # Their sums fill half of the CPU's vector registers.
 _ROWS_AT_ONCE = LANES // 2
-# The probe takes all pairs of this many rows: whole vectors.
+# The probe takes this many rows against as many targets, which are whole panels.
 _PROBES = 48
 # A pair that cancels costs about as much as ten that do not.
 _MOST_CANCELLING = 0.03
@@ -139,38 +139,36 @@ def fill_pairs(
             store(out, at, distances)
 
 
-def _squared_norms(rows: Matrix) -> Vector:
-    """‖x‖² for each row, padded to whole vectors with the last."""
-    return np.pad(np.einsum("ij,ij->i", rows, rows), (0, padded(len(rows)) - len(rows)), "edge")
-
-
-def _products_suit(sample: Space) -> bool:
-    """Whether few of a sample's pairs cancel, and products keep the ties that differences give its near pairs."""
-    count = sample.targets
-    norms = _squared_norms(sample.rows)
-    pairs = np.triu_indices(count, 1)
+def _products_suit(space: Space, norms: Vector) -> bool:
+    """Whether few of a sample of pairs cancel, and products keep the ties that differences give the near ones."""
+    rows = evenly_spaced(space.targets, _PROBES)
+    starts = LANES * evenly_spaced(space.targets // LANES, _PROBES // LANES)
+    targets = (starts[:, None] + np.arange(LANES)).reshape(-1)
+    is_pair = rows[:, None] != targets
+    squared = space._replace(kind=formulas.SQUARES)
 
     def squares_with(given: Vector) -> Vector:
-        out = np.empty((count, len(norms)))
-        fill_pairs(sample, given, np.arange(count), 0, count, out.reshape(-1), len(norms))
-        return out[pairs]
+        out = np.empty(is_pair.shape)
+        for i, start in enumerate(starts):
+            fill_pairs(squared, given, rows, start, start + LANES, out.reshape(-1)[i * LANES :], len(targets))
+        return np.extract(is_pair, out)
 
     squares = squares_with(NO_NORMS)
-    least = (norms[pairs[0]] + norms[pairs[1]]) * _CANCELLING_SHARE * (sample.rows.shape[1] + 2)
-    if np.mean(squares <= least) > _MOST_CANCELLING:
+    both = (norms[rows, None] + norms[targets])[is_pair]
+    if np.mean(squares <= both * _CANCELLING_SHARE * (space.rows.shape[1] + 2)) > _MOST_CANCELLING:
         return False
     is_near = squares <= np.sort(squares)[int(_NEAR_SHARE * len(squares))]
     return len(np.unique(squares_with(norms)[is_near])) <= len(np.unique(squares[is_near]))
 
 
 def product_norms(space: Space) -> Vector:
-    """The `norms` for `fill_pairs` on a space of rows among themselves: none, unless products pay."""
+    """The `norms` for `fill_pairs` on a space of rows among themselves: each ‖x‖², or none unless products pay."""
     count, width = space.rows.shape
     is_squares = space.kind in (formulas.SQUARES, formulas.EUCLIDEAN, formulas.HALF_SQUARES)
     if not is_squares or width < _FEWEST_COLUMNS or count < _FEWEST_ROWS:
         return NO_NORMS
-    sample = subspace(space, evenly_spaced(count, _PROBES))
-    if not _products_suit(sample._replace(kind=formulas.SQUARES)):
-        return NO_NORMS
-    norms = _squared_norms(space.rows)
-    return norms if norms.max() <= _LARGEST_NORM else NO_NORMS
+    # Spare lanes repeat the last row, as in the panels.
+    norms = np.pad(np.einsum("ij,ij->i", space.rows, space.rows), (0, padded(count) - count), "edge")
+    if norms.max() <= _LARGEST_NORM and _products_suit(space, norms):
+        return norms
+    return NO_NORMS

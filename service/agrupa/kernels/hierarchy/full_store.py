@@ -29,7 +29,6 @@ def fill_all_rows(space: Space, rows: RowStore) -> None:
     """Make every row at once, in a new store that has a slot for each."""
     count = space.targets
     distances = rows.distances
-
     mirrors = pair_work(space) > _MIRRORING_WORK
 
     def fill_span(span: tuple[int, int]) -> None:
