@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 from agrupa.kernels.distances.screen import lists_for, make_screen, screen_if_it_pays, search_screen
 from agrupa.kernels.hierarchy import screened_ward
 from agrupa.kernels.hierarchy.tree import empty_merges
+from tests.support import ARROW, arrow_bytes
 
 COUNT = 1_050
 
@@ -70,6 +71,15 @@ def test_trees_are_scipys(service, rng, method, metric):
         service("hierarchical", data=rows, linkage=method, metric=metric, quality=[])["linkage_matrix"]
     )
     assert_allclose(found, linkage(pdist(rows, metric), method), 1e-10)
+
+
+@pytest.mark.parametrize("method", ["centroid", "median"])
+def test_wide_centroid_trees_are_scipys(service, rng, method):
+    rows = rng.normal(size=(COUNT, 100))
+    found = service.file(f"hierarchical?linkage={method}&quality=[]", arrow_bytes(rows), ARROW)[
+        "linkage_matrix"
+    ]
+    assert_allclose(found, linkage(rows, method), 1e-10)
 
 
 def test_ward_on_repeated_rows_and_when_boxes_take_over(service, rng, monkeypatch):

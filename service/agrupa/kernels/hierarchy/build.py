@@ -1,6 +1,7 @@
 """The way in: from a space and a linkage's name to a tree, by the algorithm that suits them."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from agrupa.kernels.distances.formulas import EUCLIDEAN, PRECOMPUTED, SQUARES
 from agrupa.kernels.distances.neighbors import nearest
 from agrupa.kernels.distances.space import Space
 from agrupa.kernels.duplicates import first_equal_row
-from agrupa.kernels.hierarchy.centres import merge_centres
+from agrupa.kernels.hierarchy.box_probe import boxes_skip_little
+from agrupa.kernels.hierarchy.centres import merge_centres, with_heights
 from agrupa.kernels.hierarchy.divisive import divide
 from agrupa.kernels.hierarchy.genie import USUAL_GINI, genie_tree
 from agrupa.kernels.hierarchy.lazy_rows import merge_by_rows
@@ -29,6 +31,8 @@ _NEAR_NEIGHBOUR = 2
 _FAR_NEIGHBOUR = 32
 # Boxes hold the rows in order and as panels, and sorting them or making a new index takes as much again.
 BOX_COPIES = 4
+# From this width on, centroid and median linkage gain from a stored matrix, where boxes skip little.
+_WIDTH_FOR_MATRIX = 96
 
 
 def has_few_dimensions(space: Space) -> bool:
@@ -80,6 +84,21 @@ def _lift_above_children(merges: Merges, cluster_heights: Vector) -> None:
         cluster_heights[a] = height
 
 
+def _merge_points(space: Space, linkage: int, memory: Memory, rows: Matrix, sizes: Vector) -> Merges:
+    """A geometric linkage of a space's distinct `rows`. Merging one pair at a time would scan wide rows for each."""
+    count, width = rows.shape
+    if (
+        linkage in WITH_INVERSIONS
+        and count == space.targets
+        and width >= _WIDTH_FOR_MATRIX
+        and rows.itemsize * count**2 < memory.spare / 2
+        and boxes_skip_little(rows)
+    ):
+        merges = merge_by_rows(space._replace(kind=EUCLIDEAN), linkage, memory)
+        return with_heights(merges, rows, sizes, linkage)
+    return merge_centres(rows, sizes, linkage)
+
+
 def _divisive_tree(space: Space) -> Tree:
     splits = divide(space)
     # Reversing a stable sort puts a child before a parent of the same height.
@@ -124,7 +143,7 @@ def build_tree(space: Space, linkage: str, gini: float = USUAL_GINI, memory: Mem
 
     code = LINKAGES[linkage]
     if linkage in GEOMETRIC and space.kind != PRECOMPUTED:
-        merges = _on_distinct_rows(space.rows, lambda rows, sizes: merge_centres(rows, sizes, code), memory)
+        merges = _on_distinct_rows(space.rows, partial(_merge_points, space, code, memory), memory)
     else:
         merges = merge_by_rows(space, code, memory)
 

@@ -244,5 +244,10 @@ def merge_centres(rows: Matrix, sizes: Vector, linkage: int) -> Merges:
         if _FEW_CLUSTERS < count - done < _MIN_FILL_ONE_BY_ONE * slots:
             clusters = _compact(clusters)
 
+    return with_heights(merges, rows, sizes, linkage)
+
+
+def with_heights(merges: Merges, rows: Matrix, sizes: Vector, linkage: int) -> Merges:
+    """The merges, with their squared heights measured from the rows, however they were found."""
     _measure_heights(rows, sizes.copy(), linkage, np.zeros_like(rows), merges)
     return merges

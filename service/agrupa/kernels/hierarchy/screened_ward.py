@@ -8,30 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.kernels.distances.coordinates import evenly_spaced
 from agrupa.kernels.distances.screen import (
     GONE,
     Screen,
-    is_large_enough,
     lists_for,
     make_screen,
     pack,
     screen_if_it_pays,
     search_screen,
 )
+from agrupa.kernels.hierarchy.box_probe import boxes_skip_little
 from agrupa.kernels.hierarchy.boxes import PLAIN_DIVISOR
-from agrupa.kernels.hierarchy.spatial_order import spatial_order
 from agrupa.kernels.hierarchy.tree import Merges
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.parallel import stage
-
-# Boxes are judged on a sample of the rows, in leaves of this many, by the share that a few probes must visit.
-# Above that share a screen was the faster, on tables of 12 to 384 columns.
-_ROWS_PER_SAMPLED = 8
-_LEAST_SAMPLE = 512
-_LEAF_ROWS = 16
-_PROBES = 8
-_MOST_SHARE_FOR_BOXES = 0.3
 
 # A round searches for this share of the clusters. Fewer would waste fewer searches, and take more rounds.
 _SHARE_SEARCHED = 1 / 8
@@ -51,23 +41,6 @@ class Clusters(NamedTuple):
     centres: Matrix
     sizes: Vector
     first_rows: Indices
-
-
-def _share_of_leaves_visited(rows: Matrix) -> float:
-    """The share of the boxes that lie as near to a row as its nearest neighbour does."""
-    leaves = max(len(rows) // _ROWS_PER_SAMPLED, _LEAST_SAMPLE) // _LEAF_ROWS
-    sample = rows[evenly_spaced(len(rows), leaves * _LEAF_ROWS)]
-    by_leaf = sample[spatial_order(sample)].reshape(leaves, _LEAF_ROWS, -1)
-    low = by_leaf.min(axis=1)
-    high = by_leaf.max(axis=1)
-    shares = []
-    for probe in sample[evenly_spaced(len(sample), _PROBES)]:
-        gaps = sample - probe
-        # The nearest is the probe itself.
-        nearest = np.partition(np.einsum("ij,ij->i", gaps, gaps), 1)[1]
-        to_boxes = ((np.clip(probe, low, high) - probe) ** 2).sum(axis=1)
-        shares.append(np.mean(to_boxes <= nearest))
-    return float(np.mean(shares))
 
 
 def _next_queries(nearest: Indices, costs: Vector, sizes: Vector) -> Indices:
@@ -108,10 +81,7 @@ def merge_by_screen(clusters: Clusters, merges: Merges) -> Clusters:
     Returns the clusters that are left. Those that were given are overwritten.
     """
     count = len(clusters.sizes)
-    if (
-        not is_large_enough(clusters.centres)
-        or _share_of_leaves_visited(clusters.centres) <= _MOST_SHARE_FOR_BOXES
-    ):
+    if not boxes_skip_little(clusters.centres):
         return clusters
     screen = screen_if_it_pays(clusters.centres, PLAIN_DIVISOR / clusters.sizes, 1)
     if screen is None:
