@@ -13,7 +13,7 @@ from agrupa.kernels.hierarchy.tree import Tree, by_height
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.iterations import iterate
 from agrupa.kernels.partition.lloyd import start_run
-from agrupa.kernels.partition.nearest_centres import nearest_centres
+from agrupa.kernels.partition.product_filter import ProductFilter
 from agrupa.kernels.partition.seeds import greedy_centres
 from agrupa.kernels.partition.splits import Splits, best_splits
 from agrupa.parallel import stage
@@ -56,14 +56,15 @@ class _RoughFit(NamedTuple):
     wcss: float
 
 
-def _fit_roughly(rows: Matrix, centres: Matrix, max_iter: int) -> _RoughFit:
+def _fit_roughly(product: ProductFilter, centres: Matrix, max_iter: int) -> _RoughFit:
+    rows = product.rows
     k = len(centres)
     run = start_run(rows, centres)
-    iterate(run, max_iter, few_changes=len(rows) // (_SETTLED_ONE_IN * max(k, _SETTLED_MIN_K)))
+    iterate(run, product, max_iter, few_changes=len(rows) // (_SETTLED_ONE_IN * max(k, _SETTLED_MIN_K)))
     centres = run.centres
     # Free the run's arrays before making others of that length.
     del run
-    labels, first, second = nearest_centres(rows, centres)
+    labels, first, second = product.nearest_centres(centres)
     losses = np.subtract(second, first, out=second)
     utility = np.asarray(np.bincount(labels, losses, k), float)
     return _RoughFit(centres, labels, first, utility, float(first.sum()))
@@ -128,38 +129,39 @@ def _breathe_out(fit: _RoughFit, k: int, by_merging: bool) -> Matrix:
     return merged_down(fit.centres, sizes, k)
 
 
-def _one_breath(rows: Matrix, fit: _RoughFit, splits: Splits, depth: int, by_merging: bool) -> _RoughFit:
+def _one_breath(product: ProductFilter, fit: _RoughFit, splits: Splits, depth: int, by_merging: bool) -> _RoughFit:
     """The fit after adding about `depth` centres, or more if they are merged, and going back to as many as before."""
+    rows = product.rows
     k = len(fit.centres)
     centres = _breathe_in(fit, splits, at_least=depth, at_most=k if by_merging else depth)
     # No split finds a small group that straddles two clusters, but its rows are among the farthest.
     centres = np.vstack([centres, rows[_farthest_rows(fit)]])
     # There cannot be more clusters than rows.
     centres = centres[: len(rows)]
-    centres = _breathe_out(_fit_roughly(rows, centres, _ITERATIONS_AFTER_ADDING), k, by_merging)
-    return _fit_roughly(rows, centres, _ITERATIONS_AFTER_REMOVING)
+    centres = _breathe_out(_fit_roughly(product, centres, _ITERATIONS_AFTER_ADDING), k, by_merging)
+    return _fit_roughly(product, centres, _ITERATIONS_AFTER_REMOVING)
 
 
-def breathe(rows: Matrix, centres: Matrix, depth: int, rng: np.random.Generator) -> Matrix:
-    """The best centres (k × p) that breathing finds for `rows` (n × p), starting from `centres` (k × p).
+def breathe(product: ProductFilter, centres: Matrix, depth: int, rng: np.random.Generator) -> Matrix:
+    """The best centres (k × p) that breathing finds for a filter's rows, starting from `centres` (k × p).
 
     It adds and removes `depth` centres while that helps, then fewer, down to one. Merging centres never makes
     things worse, and removing them explores more, so each failure switches between the two.
     """
     success_ratio = 1 - _SUCCESS_SHARE / max(len(centres), _SUCCESS_MIN_K)
-    best = _fit_roughly(rows, centres, _FIRST_ITERATIONS)
+    best = _fit_roughly(product, centres, _FIRST_ITERATIONS)
     first_depth = depth
     by_merging = True
     while depth > 0 and best.wcss > 0:
         with stage("search", 1 - depth / first_depth):
-            splits = best_splits(rows, best.labels, best.squares, best.centres, rng)
+            splits = best_splits(product.rows, best.labels, best.squares, best.centres, rng)
             best_gain = splits.gains.max()
             least_loss = best.utility.min()
             if best_gain < _HOPELESS * least_loss:
                 break
             if best_gain < _UNLIKELY * least_loss:
                 depth = min(depth, _SHALLOW_DEPTH)
-            fit = _one_breath(rows, best, splits, depth, by_merging)
+            fit = _one_breath(product, best, splits, depth, by_merging)
         if fit.wcss > best.wcss * success_ratio:
             depth -= 1
             by_merging = not by_merging
@@ -175,9 +177,10 @@ def grown(rows: Matrix, centres: Matrix, k: int, rng: np.random.Generator) -> Ma
 
     If splitting cannot give k, it is a fresh greedy start.
     """
+    product = ProductFilter(rows)
     while len(centres) < k:
         missing = k - len(centres)
-        fit = _fit_roughly(rows, centres, _ITERATIONS_WHILE_GROWING)
+        fit = _fit_roughly(product, centres, _ITERATIONS_WHILE_GROWING)
         splits = best_splits(rows, fit.labels, fit.squares, fit.centres, rng)
         if not splits.gains.any():
             break

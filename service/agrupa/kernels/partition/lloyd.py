@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, indices, inline, kernel
+from agrupa.kernels.partition.bounded_nearest import Nearest, bounded_nearest
 from agrupa.kernels.partition.nearest_centres import (
     BOUND_MARGIN,
     block_size_for,
@@ -19,7 +20,7 @@ from agrupa.kernels.partition.nearest_centres import (
     squared_distance,
     two_nearest,
 )
-from agrupa.kernels.partition.product_filter import ProductFilter, renew_slack, set_centres
+from agrupa.kernels.partition.product_filter import ProductFilter, pays
 from agrupa.kernels.simd import LANES, root, scratch, scratch_indices, splat, store
 from agrupa.kernels.statistics.moments import for_kernel, weight_of
 from agrupa.parallel import parallel_map
@@ -98,6 +99,17 @@ def _renew_stale_sums(run: Run, block: int) -> None:
 
 
 @inline
+def _place(run: Run, block: int, row: int, label: int, gap: float) -> int:
+    """Give a row its label, and the slack of a `gap` to the next centre. Returns 1 if that is a change."""
+    run.slack[row] = gap + run.drift[label + 1] * BOUND_MARGIN
+    if run.labels[row] == label:
+        return 0
+    _relabel(run, block, row, label)
+    # A row of no weight moves no centre.
+    return int(weight_of(run.weights, row) > 0)
+
+
+@inline
 def _assign_rows(run: Run, block: int, chosen: Indices, panel: Cube, found: Vector) -> int:
     """Give up to LANES rows their nearest centre and a new slack. Returns how many labels changed.
 
@@ -108,13 +120,7 @@ def _assign_rows(run: Run, block: int, chosen: Indices, panel: Cube, found: Vect
     store(found, LANES, nearest)
     changes = 0
     for lane in range(len(chosen)):
-        row = chosen[lane]
-        label = int(found[LANES + lane])
-        run.slack[row] = found[lane] + run.drift[label + 1] * BOUND_MARGIN
-        if run.labels[row] != label:
-            _relabel(run, block, row, label)
-            # A row of no weight moves no centre.
-            changes += int(weight_of(run.weights, row) > 0)
+        changes += _place(run, block, chosen[lane], int(found[LANES + lane]), found[lane])
     return changes
 
 
@@ -141,6 +147,18 @@ def _assign_block(run: Run, block: int) -> None:
         for i in range(ready, count):
             due[i - ready] = due[i]
         count -= ready
+    run.changes[block] = changes
+    if len(run.weights):
+        _renew_stale_sums(run, block)
+
+
+@kernel
+def _place_rows(run: Run, block: int, due: Indices, found: Nearest) -> None:
+    """The assignment step for one block, once the nearest centres of its `due` rows are found."""
+    changes = 0
+    for i in range(len(due)):
+        gap = math.sqrt(found.second[i]) * BOUND_MARGIN - math.sqrt(found.first[i])
+        changes += _place(run, block, due[i], found.labels[i], gap)
     run.changes[block] = changes
     if len(run.weights):
         _renew_stale_sums(run, block)
@@ -263,7 +281,7 @@ def advance(
 def start_run(rows: Matrix, centres: Matrix, weights: Vector | None = None, on_sphere: bool = False) -> Run:
     """A run on `rows` (n × p) from a copy of `centres` (k × p), with no row assigned yet."""
     k, width = centres.shape
-    block_size = block_size_for(rows, k)
+    block_size = block_size_for(rows, k, is_filtered=pays(width, k))
     blocks = math.ceil(len(rows) / block_size)
     run = Run(
         rows=rows,
@@ -291,15 +309,17 @@ def assign(run: Run, product: ProductFilter | None = None) -> None:
     count, width = run.rows.shape
     share_due = 1.0 if run.labels[0] < 0 else min(1.0, _DUE_PER_CHANGE * run.changes.sum() / count)
     work = count * (_SCAN_WORK + share_due * row_work(width, len(run.centres)))
-    if product is not None:
-        set_centres(product, run.centres)
+    bounds = None if product is None else product.bounds(run.centres, share_due)
 
     def assign_block(block: int) -> None:
-        if product is not None:
-            start = block * run.block_size
-            stop = min(start + run.block_size, count)
-            renew_slack(product, start, stop, run.labels, run.drift, run.slack)
-        _assign_block(run, block)
+        if bounds is None:
+            _assign_block(run, block)
+            return
+        start = block * run.block_size
+        some = slice(start, start + run.block_size)
+        due = start + np.flatnonzero(run.slack[some] <= run.drift[run.labels[some] + 1])
+        found, _, _ = bounded_nearest(bounds, due)
+        _place_rows(run, block, due, found)
 
     parallel_map(assign_block, range(len(run.changes)), work)
 

@@ -27,6 +27,11 @@ BOUND_MARGIN = 1 - 1e-10
 _BLOCK_WORK = 250_000
 # More blocks could use more threads, but each has sums of its own that every Lloyd iteration adds up.
 _MAX_BLOCKS = 32
+# Behind the product filter, rows take a fraction of their work, and a block's calls and sums count for more.
+# Beyond a few blocks, each then needs this much work, and this many rows for each cluster.
+_FEW_BLOCKS = 4
+_FILTERED_BLOCK_WORK = 4_000_000
+_ROWS_PER_SUM = 32
 
 
 @inline
@@ -107,10 +112,13 @@ def row_work(width: int, k: int) -> float:
     return gathering + comparing
 
 
-def block_size_for(rows: Matrix, k: int) -> int:
+def block_size_for(rows: Matrix, k: int, is_filtered: bool = False) -> int:
     """The rows in a block. It never depends on the threads, since blocks fix the order of sums."""
     work = len(rows) * row_work(rows.shape[1], k)
     blocks = min(_MAX_BLOCKS, max(1, int(work / _BLOCK_WORK)))
+    if is_filtered and blocks > _FEW_BLOCKS:
+        worth_their_sums = len(rows) // (_ROWS_PER_SUM * k)
+        blocks = max(_FEW_BLOCKS, min(_MAX_BLOCKS, worth_their_sums, int(work / _FILTERED_BLOCK_WORK)))
     # Two threads share an even number equally.
     if blocks > 1 and blocks % 2 == 1:
         blocks += 1

@@ -16,7 +16,8 @@ from agrupa.kernels.memory import UNLIMITED, Memory
 from agrupa.kernels.partition.breathing import breathe
 from agrupa.kernels.partition.lloyd import Run, advance, restart, start_run
 from agrupa.kernels.partition.nearest_centres import measure_block, squared_distance
-from agrupa.kernels.partition.seeds import TRIALS, choose_greedily, draw, greedy_centres, squares_space
+from agrupa.kernels.partition.product_filter import ProductFilter
+from agrupa.kernels.partition.seeds import TRIALS, choose_greedily, draw, greedy_seeds, squares_space
 from agrupa.kernels.simd import padded
 from agrupa.parallel import progress
 
@@ -223,7 +224,7 @@ def _search_thoroughly(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix
     search, wcss, starts_agree = _search_by_restarts(squares_space(rows), k, _RESTARTS, rng)
     if not starts_agree and wcss > 0:
         progress("search", _PROGRESS_AFTER_RESTARTS)
-        search.run.centres[:] = breathe(rows, search.best_centres, _DEPTH, rng)
+        search.run.centres[:] = breathe(ProductFilter(rows), search.best_centres, _DEPTH, rng)
         wcss = min(wcss, _settle(search, wcss))
         swaps = min(_SWAPS_PER_CLUSTER * k, int(_WORK_ON_SWAPS / _swap_work(rows, k)))
         _try_swaps(search, rng.random((swaps, _SWAP_DRAWS)), search.best_centres.copy(), wcss)
@@ -232,7 +233,9 @@ def _search_thoroughly(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix
 
 def quick_centres(rows: Matrix, k: int, rng: np.random.Generator) -> Matrix:
     """Centres (k × p) from one greedy start, and breathing."""
-    return breathe(rows, greedy_centres(rows, k, rng), _DEPTH, rng)
+    product = ProductFilter(rows)
+    seeds = greedy_seeds(squares_space(product.outline(k)), k, rng)
+    return breathe(product, rows[seeds], _DEPTH, rng)
 
 
 def seeded_rows(count: int, k: int) -> int:
@@ -257,4 +260,4 @@ def search_centres(rows: Matrix, k: int, rng: np.random.Generator, memory: Memor
         # Seeding lays out the rows that it draws from.
         memory.hold(rows.nbytes)
         return quick_centres(rows, k, rng)
-    return breathe(rows, quick_centres(sample, k, rng), _DEPTH_AFTER_SAMPLE, rng)
+    return breathe(ProductFilter(rows), quick_centres(sample, k, rng), _DEPTH_AFTER_SAMPLE, rng)

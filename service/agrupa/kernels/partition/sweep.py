@@ -11,6 +11,7 @@ from agrupa.kernels.partition.breathing import breathe, grown
 from agrupa.kernels.partition.iterations import lloyd
 from agrupa.kernels.partition.lloyd import start_run
 from agrupa.kernels.partition.nearest_centres import nearest_centres
+from agrupa.kernels.partition.product_filter import ProductFilter
 from agrupa.kernels.partition.search import SMALL_TABLE, best_of_restarts
 
 # Half of the full search's restarts, and under half of its breathing.
@@ -42,7 +43,7 @@ def careful_labelings(space: Space, ks: Sequence[int], rng: np.random.Generator)
             start = best_of_restarts(space, k, _CAREFUL_RESTARTS, rng)
         else:
             start = grown(rows, centres, k, rng)
-        centres = breathe(rows, start, _BREATHING_DEPTH, rng)
+        centres = breathe(ProductFilter(rows), start, _BREATHING_DEPTH, rng)
         labelings.append(lloyd(start_run(rows, centres), _MAX_ITERATIONS).labels)
     return labelings
 
