@@ -52,3 +52,15 @@ def test_large_values_keep_their_digits(rng):
     assert_allclose(moments.centred_means, means - small.mean(axis=0), atol=1e-12)
     expected = ((small - means[labels]) ** 2).sum(axis=1)
     assert_allclose(squares_to_centre(small + 1e12, labels, moments), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_many_groups_of_wide_rows(rng, is_weighted):
+    rows = rng.normal(size=(4_000, 70))
+    labels = rng.integers(19, size=len(rows))
+    weights = rng.integers(3, size=len(rows)) if is_weighted else np.ones(len(rows), int)
+    moments = group_moments(rows, labels, 20, weights.astype(float) if is_weighted else None)
+    groups = [np.repeat(rows, weights * (labels == group), axis=0) for group in range(19)]
+    assert_allclose(moments.mean[:19], [group.mean(axis=0) for group in groups], atol=1e-14)
+    assert_allclose(moments.variance[:19], [group.var(axis=0, ddof=1) for group in groups])
+    assert not moments.size[19].any()

@@ -1,4 +1,7 @@
+import mmap
+
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.cluster import KMeans
@@ -86,3 +89,25 @@ def test_the_default_search_finds_small_groups_beside_large_ones(service, rng, c
         KMeans(k, init=[rows[labels == c].mean(axis=0) for c in range(k)], n_init=1, tol=0).fit(rows).inertia_
     )
     assert service.file(f"kmeans?k={k}&quality=[]", arrow_bytes(rows), ARROW)["wcss"] <= 1.001 * best
+
+
+@pytest.mark.parametrize("last_type", [np.float32, np.float64])
+def test_float32_columns_in_a_servers_shared_memory_are_widened_exactly(service, last_type):
+    rows = blobs(2_500, 300, 6, spread=0.2)[0]
+    columns = [*rows.T[:-1].astype(np.float32), rows[:, -1].astype(last_type)]
+    table = pa.table({f"x{place}": column for place, column in enumerate(columns)})
+    body = arrow_bytes(table)
+
+    def in_shared_memory():
+        shared = mmap.mmap(-1, len(body))
+        shared.write(body)
+        return memoryview(shared)
+
+    path = "kmeans?init_rows=[0,1,2,3,4,5]&quality=[]"
+    widened = np.column_stack(columns).astype(float)
+    expected = KMeans(6, init=widened[:6], n_init=1, tol=0).fit(widened)
+    answer = service.file(path, in_shared_memory(), ARROW)
+    assert answer["labels"] == expected.labels_.tolist()
+    assert_allclose(answer["centroids"], expected.cluster_centers_, atol=1e-12)
+    returned = pa.ipc.open_stream(service.raw(f"{path}&include=table", in_shared_memory(), ARROW, ARROW))
+    assert returned.read_all().select(table.column_names).equals(table)

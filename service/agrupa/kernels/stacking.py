@@ -12,6 +12,8 @@ from agrupa.parallel import parallel_map, spans
 _BAND_ROWS = 64
 # 2 MiB of output for a task. Smaller tasks spread more evenly over threads, but cost more calls.
 _TASK_CELLS = 2**18
+# Enough rows to repay slicing each column. A power of two would put all slices in the same cache sets.
+_WIDENED_ROWS = 1_040
 
 
 @kernel
@@ -23,11 +25,24 @@ def _gather(addresses: Indices, strides: Indices, start: int, stop: int, out: Ma
                 out[row, column] = peek(addresses[column] + row * strides[column])
 
 
+def _widen(columns: Sequence[Vector], out: Matrix) -> None:
+    """Fill `out` from columns of any type of float, with no float64 copy of them."""
+
+    def copy(span: tuple[int, int]) -> None:
+        some = slice(*span)
+        out[some] = np.array([column[some] for column in columns]).T
+
+    parallel_map(copy, spans(len(out), max(_WIDENED_ROWS, _TASK_CELLS // len(columns))), out.size)
+
+
 def stack(columns: Sequence[Vector], count: int, out: Matrix | None = None) -> Matrix:
     """The matrix (count, columns) of these columns, however they are strided. It is `out`, if that is given."""
-    # The kernel reads raw memory, so any other type or length would go unnoticed.
-    assert all(column.dtype == np.float64 and column.shape == (count,) for column in columns)
+    # The kernel reads raw memory, so any other length would go unnoticed.
+    assert all(column.shape == (count,) for column in columns)
     matrix = np.empty((count, len(columns))) if out is None else out
+    if any(column.dtype != np.float64 for column in columns):
+        _widen(columns, matrix)
+        return matrix
     addresses = np.array([column.__array_interface__["data"][0] for column in columns], np.int64)
     strides = np.array([column.strides[0] for column in columns], np.int64)
     task_rows = max(_BAND_ROWS, _TASK_CELLS // max(len(columns), 1))

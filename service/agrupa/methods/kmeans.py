@@ -14,7 +14,7 @@ from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.batched_lloyd import BatchedFit, batched_lloyd, with_far_groups
 from agrupa.kernels.partition.iterations import lloyd
 from agrupa.kernels.partition.lloyd import Run, start_run
-from agrupa.kernels.partition.nearest_centres import nearest_centres, row_work
+from agrupa.kernels.partition.nearest_centres import block_count, nearest_centres, row_work
 from agrupa.kernels.partition.product_filter import pays
 from agrupa.kernels.partition.search import SAMPLE_PER_CLUSTER, SMALL_TABLE, quick_centres, seeded_rows
 from agrupa.kernels.partition.sweep import careful_labelings
@@ -42,6 +42,8 @@ _WEIGHTED_SEARCHES = 4
 # For each row, a run holds five numbers. Seeding and breathing hold two more, and drawing by weight as many.
 _RUN_BYTES_PER_ROW = 40
 _SEEDING_BYTES_PER_ROW = 16
+# Centres are held some thirty times over: in runs, splits and sketches, and as the moments of the figures.
+_BYTES_PER_CENTRE_VALUE = 244
 
 
 class KMeansRequest(DestinationOptions, ClusteringOptions):
@@ -82,8 +84,10 @@ def _small_shift(dataset: Dataset, tol: float) -> float:
 
 def run_memory(count: int, width: int, k: int) -> float:
     """Lloyd's iterations hold a few numbers for each row, sums for each block, and on wide tables a float32 copy."""
-    singles = 4 * count * width if pays(width, k) else 0
-    return _RUN_BYTES_PER_ROW * count + 500 * k * (width + 1) + singles
+    is_filtered = pays(count, width, k)
+    singles = 4 * count * width if is_filtered else 0
+    sums = costs.FLOAT_BYTES * block_count(count, width, k, is_filtered)
+    return _RUN_BYTES_PER_ROW * count + (sums + _BYTES_PER_CENTRE_VALUE) * k * (width + 1) + singles
 
 
 class KMeans(Method[KMeansRequest]):

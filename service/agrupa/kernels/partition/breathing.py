@@ -13,7 +13,8 @@ from agrupa.kernels.hierarchy.tree import Tree, by_height
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.iterations import iterate
 from agrupa.kernels.partition.lloyd import start_run
-from agrupa.kernels.partition.product_filter import ProductFilter
+from agrupa.kernels.partition.nearest_centres import row_work
+from agrupa.kernels.partition.product_filter import ProductFilter, pays
 from agrupa.kernels.partition.seeds import greedy_centres
 from agrupa.kernels.partition.splits import Splits, best_splits
 from agrupa.parallel import stage
@@ -30,6 +31,10 @@ _SETTLED_MIN_K = 25
 # A breath succeeds if it saves this share of a mean cluster's WCSS, with at least _SUCCESS_MIN_K assumed.
 _SUCCESS_SHARE = 0.004
 _SUCCESS_MIN_K = 20
+# On wide rows, small savings go on for dozens of breaths. A breath whose passes take more than this many
+# rough nanoseconds must save more in proportion, up to this many times as much.
+_CHEAP_PASS = 4_000_000
+_MAX_DEARNESS = 10
 
 # What the best split gains, as a share of the cheapest removal. Below the first, a swap of centres seldom
 # pays, and breaths are cut to _SHALLOW_DEPTH. Below the second, the search ends.
@@ -129,7 +134,9 @@ def _breathe_out(fit: _RoughFit, k: int, by_merging: bool) -> Matrix:
     return merged_down(fit.centres, sizes, k)
 
 
-def _one_breath(product: ProductFilter, fit: _RoughFit, splits: Splits, depth: int, by_merging: bool) -> _RoughFit:
+def _one_breath(
+    product: ProductFilter, fit: _RoughFit, splits: Splits, depth: int, by_merging: bool
+) -> _RoughFit:
     """The fit after adding about `depth` centres, or more if they are merged, and going back to as many as before."""
     rows = product.rows
     k = len(fit.centres)
@@ -142,13 +149,20 @@ def _one_breath(product: ProductFilter, fit: _RoughFit, splits: Splits, depth: i
     return _fit_roughly(product, centres, _ITERATIONS_AFTER_REMOVING)
 
 
+def _least_saving(rows: Matrix, k: int) -> float:
+    """The share of the WCSS that repays a breath."""
+    count, width = rows.shape
+    dearness = count * row_work(width, k) / _CHEAP_PASS if pays(count, width, k) else 1.0
+    return _SUCCESS_SHARE * min(max(dearness, 1.0), _MAX_DEARNESS) / max(k, _SUCCESS_MIN_K)
+
+
 def breathe(product: ProductFilter, centres: Matrix, depth: int, rng: np.random.Generator) -> Matrix:
     """The best centres (k × p) that breathing finds for a filter's rows, starting from `centres` (k × p).
 
     It adds and removes `depth` centres while that helps, then fewer, down to one. Merging centres never makes
     things worse, and removing them explores more, so each failure switches between the two.
     """
-    success_ratio = 1 - _SUCCESS_SHARE / max(len(centres), _SUCCESS_MIN_K)
+    success_ratio = 1 - _least_saving(product.rows, len(centres))
     best = _fit_roughly(product, centres, _FIRST_ITERATIONS)
     first_depth = depth
     by_merging = True

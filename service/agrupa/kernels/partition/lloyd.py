@@ -281,7 +281,7 @@ def advance(
 def start_run(rows: Matrix, centres: Matrix, weights: Vector | None = None, on_sphere: bool = False) -> Run:
     """A run on `rows` (n × p) from a copy of `centres` (k × p), with no row assigned yet."""
     k, width = centres.shape
-    block_size = block_size_for(rows, k, is_filtered=pays(width, k))
+    block_size = block_size_for(rows, k, is_filtered=pays(len(rows), width, k))
     blocks = math.ceil(len(rows) / block_size)
     run = Run(
         rows=rows,
@@ -318,7 +318,7 @@ def assign(run: Run, product: ProductFilter | None = None) -> None:
         start = block * run.block_size
         some = slice(start, start + run.block_size)
         due = start + np.flatnonzero(run.slack[some] <= run.drift[run.labels[some] + 1])
-        found, _, _ = bounded_nearest(bounds, due)
+        found, _ = bounded_nearest(bounds, due)
         _place_rows(run, block, due, found)
 
     parallel_map(assign_block, range(len(run.changes)), work)

@@ -28,10 +28,9 @@ _BLOCK_WORK = 250_000
 # More blocks could use more threads, but each has sums of its own that every Lloyd iteration adds up.
 _MAX_BLOCKS = 32
 # Behind the product filter, rows take a fraction of their work, and a block's calls and sums count for more.
-# Beyond a few blocks, each then needs this much work, and this many rows for each cluster.
+# Beyond a few blocks, each then needs this many rows.
 _FEW_BLOCKS = 4
-_FILTERED_BLOCK_WORK = 4_000_000
-_ROWS_PER_SUM = 32
+_FILTERED_BLOCK_ROWS = 8_192
 
 
 @inline
@@ -112,17 +111,20 @@ def row_work(width: int, k: int) -> float:
     return gathering + comparing
 
 
-def block_size_for(rows: Matrix, k: int, is_filtered: bool = False) -> int:
-    """The rows in a block. It never depends on the threads, since blocks fix the order of sums."""
-    work = len(rows) * row_work(rows.shape[1], k)
-    blocks = min(_MAX_BLOCKS, max(1, int(work / _BLOCK_WORK)))
-    if is_filtered and blocks > _FEW_BLOCKS:
-        worth_their_sums = len(rows) // (_ROWS_PER_SUM * k)
-        blocks = max(_FEW_BLOCKS, min(_MAX_BLOCKS, worth_their_sums, int(work / _FILTERED_BLOCK_WORK)))
+def block_count(count: int, width: int, k: int, is_filtered: bool = False) -> int:
+    """The blocks for `count` rows. It never depends on the threads, since blocks fix the order of sums."""
+    blocks = min(_MAX_BLOCKS, max(1, int(count * row_work(width, k) / _BLOCK_WORK)))
+    if is_filtered:
+        blocks = min(blocks, max(_FEW_BLOCKS, count // _FILTERED_BLOCK_ROWS))
     # Two threads share an even number equally.
     if blocks > 1 and blocks % 2 == 1:
         blocks += 1
-    return math.ceil(len(rows) / blocks)
+    return blocks
+
+
+def block_size_for(rows: Matrix, k: int, is_filtered: bool = False) -> int:
+    """The rows in a block."""
+    return math.ceil(len(rows) / block_count(len(rows), rows.shape[1], k, is_filtered))
 
 
 def new_panels(count: int, width: int) -> Cube:

@@ -6,39 +6,46 @@ The choice changes only the time taken. Work is counted here in float32 multipli
 import numpy as np
 
 from agrupa.kernels.jit import Indices, Matrix, Vector
-from agrupa.kernels.partition.bounded_nearest import MIN_CENTRES, Bounds, bounded_nearest
+from agrupa.kernels.partition.bounded_nearest import (
+    AMONG_ALL_WORK,
+    MIN_CENTRES,
+    Bounds,
+    bounded_nearest,
+    bounds_between,
+)
 from agrupa.kernels.partition.nearest_centres import block_size_for, nearest_centres, row_work
-from agrupa.kernels.partition.sketch import CELL_WORK, Sketch, centre_panels, leading_axes, make_sketch
+from agrupa.kernels.partition.sketch import Sketch, leading_axes, sketch_centres, sketch_rows
 from agrupa.parallel import parallel_map, spans
 
 # The filter costs a copy of the table and some work for each bound. Only long products, and many, repay that.
 _MIN_WIDTH = 48
 _MIN_CENTRE_VALUES = 1_200
+# A float64 pass of fewer rough nanoseconds is no slower than setting the filter up for it.
+_MIN_PASS_WORK = 750_000
+# Making a sketch takes as long as passes of this much `row_work` for each column.
+_SKETCH_WORK = 0.9
 # Finding leading axes, and turning the rows to them, is repaid only by this many centres and rows.
 _MIN_CENTRES_TO_TURN = 64
 _MIN_ROWS_TO_TURN = 8_000
 
-# What a column of a float64 distance costs: measured alone, and among a row's distances to all centres.
-_ALONE = 12
-_AMONG_ALL = 4
 # The rows on which a sketch is tried before each pass.
 _TRIAL_ROWS = 96
 # A start's centres are often rows, whose remainders are far longer than those of the means that follow.
 _PATIENCE_AT_START = 2
 
 
-def pays(width: int, k: int) -> bool:
-    """Whether the filter can be worth making for k centres of `width` columns."""
-    return width >= _MIN_WIDTH and k >= MIN_CENTRES and k * width >= _MIN_CENTRE_VALUES
+def pays(count: int, width: int, k: int) -> bool:
+    """Whether the filter can be worth making for `count` rows and k centres of `width` columns."""
+    is_wide = width >= _MIN_WIDTH and k >= MIN_CENTRES and k * width >= _MIN_CENTRE_VALUES
+    return is_wide and count * row_work(width, k) >= _MIN_PASS_WORK
 
 
 def _work_per_cell(table: Bounds) -> float:
     """What the filter costs for a row, a centre and a column, by a trial on a few rows."""
     count, width = table.rows.shape
     chosen = np.arange(0, count, max(1, count // _TRIAL_ROWS))
-    _, measured, undecided = bounded_nearest(table, chosen)
-    in_float64 = _ALONE * measured / len(table.centres) + _AMONG_ALL * undecided
-    return float(table.row_lines.shape[1] / width + in_float64 / len(chosen))
+    _, work_left = bounded_nearest(table, chosen)
+    return float(table.row_lines.shape[1] / width + work_left / (len(chosen) * len(table.centres)))
 
 
 class ProductFilter:
@@ -55,31 +62,31 @@ class ProductFilter:
     def _sketch_for(self, k: int, share: float) -> Sketch | None:
         """The sketch, which is made once passes without it would have cost as much: many runs end sooner."""
         count, width = self.rows.shape
-        if not pays(width, k):
+        if not pays(count, width, k):
             return None
         self._spent += share * row_work(width, k)
-        if not self._is_sketched and self._spent > CELL_WORK * width:
+        if not self._is_sketched and self._spent > _SKETCH_WORK * width:
             may_turn = k >= _MIN_CENTRES_TO_TURN and count >= _MIN_ROWS_TO_TURN
-            self._sketch = make_sketch(self.rows, leading_axes(self.rows) if may_turn else None)
+            self._sketch = sketch_rows(self.rows, leading_axes(self.rows) if may_turn else None)
             self._is_sketched = True
         return self._sketch
 
     def bounds(self, centres: Matrix, share: float = 1.0) -> Bounds | None:
         """What `bounded_nearest` needs for a pass over a `share` of the rows, or None if float64 is faster."""
         sketch = self._sketch_for(len(centres), share)
-        if sketch is None or (laid_out := centre_panels(sketch, centres)) is None:
+        if sketch is None or (of_centres := sketch_centres(centres, sketch)) is None:
             return None
-        table = Bounds(self.rows, centres, sketch.lines, *laid_out)
+        table = bounds_between(self.rows, centres, sketch, of_centres)
         work = _work_per_cell(table)
         if sketch.axes is None:
-            return table if work < _AMONG_ALL else None
+            return table if work < AMONG_ALL_WORK else None
         if work < self._patience:
             self._patience = 1
             return table
         # The centres differ too much off the leading axes.
         self._sketch = None
         del sketch, table
-        self._sketch = make_sketch(self.rows, None)
+        self._sketch = sketch_rows(self.rows, None)
         return self.bounds(centres, share)
 
     def outline(self, k: int) -> Matrix:

@@ -2,26 +2,39 @@
 
 A point x, less an origin, is split into its coordinates y along some axes, and a remainder of length r.
 By Cauchy and Schwarz, ‖x − c‖² ≥ ‖x‖² + ‖c‖² − 2 (y · y' + r r'). With the table's own axes, r is 0.
+
+Where r r' leaves doubt, a coarse copy of x, in a byte for each column, measures the remainders' product.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from numba import types
+from numpy.typing import NDArray
 
 from agrupa.kernels.distances.singles import MAX_NORM, PANEL_ROWS, new_panels, relative_error
-from agrupa.kernels.jit import Matrix, Singles, Vector
+from agrupa.kernels.jit import Matrix, Singles, Vector, kernel
+from agrupa.kernels.simd import LANES, highest, larger, load, splat
 from agrupa.parallel import parallel_map, spans
 
-# A line is a point's coordinates, and then these. A centre's has its last two swapped.
+Steps = Annotated[NDArray[np.int8], types.int8[:, ::1]]
+
+# A line is a point's coordinates, and then these. In a panel, a centre's last two are swapped.
 REMAINDER = -3
 SQUARE = -2
 _ONE = -1
 _EXTRA_COLUMNS = 3
 
+# A coarse copy counts steps, of which its largest coordinate has this many. A step is never 0.
+_MOST_STEPS = 127
+_SMALLEST_REACH = 1e-30
+# The product of two longer copies could overflow 32 bits.
+_MAX_COARSE_WIDTH = 2**31 // _MOST_STEPS**2
+
 # 512 KiB of rows stay in the second-level cache through the steps of a task.
 _TASK_CELLS = 2**16
 # Rough nanoseconds to sketch one cell.
-CELL_WORK = 2.5
+_CELL_WORK = 2
 # A squared remainder is a difference of float64 squares. This share of them covers its rounding.
 _REMAINDER_MARGIN = 1e-10
 # The bound of a panel's spare places: above any real one, and finite in float32.
@@ -38,11 +51,13 @@ _MOST_DIRECTIONS = 128
 
 
 class Sketch(NamedTuple):
-    """n rows of p columns, along d axes."""
+    """n points of p columns, along d axes."""
 
     origin: Vector  # (p,)
     axes: Matrix | None  # p × d and orthonormal, or None for the table's own
     lines: Singles  # n × (d + 3)
+    coarse: Steps  # n × p; with the table's own axes, n × 0
+    steps: Vector  # (n,): the length of a step in `coarse`
 
     @property
     def coordinates(self) -> Matrix:
@@ -50,12 +65,12 @@ class Sketch(NamedTuple):
         return self.lines[:, :REMAINDER].astype(np.float64)
 
 
-def product_error(width: int) -> float:
+def _product_error(width: int) -> float:
     """The relative error of a product of two lines."""
     return float(relative_error.py_func(width))  # type: ignore[attr-defined]
 
 
-def spaced(rows: Matrix, count: int) -> Matrix:
+def _spaced(rows: Matrix, count: int) -> Matrix:
     """A view of at most `count` rows, evenly spaced."""
     return rows[:: max(1, len(rows) // count)][:count]
 
@@ -76,11 +91,11 @@ def _refined(rows: Matrix, origin: Vector, axes: Matrix) -> Matrix:
 def leading_axes(rows: Matrix) -> Matrix | None:
     """The directions (p × d) with more than a mean column's variance, if they are few and hold most of it."""
     width = rows.shape[1]
-    sample = spaced(rows, _FIRST_SAMPLE)
+    sample = _spaced(rows, _FIRST_SAMPLE)
     origin = sample.mean(axis=0)
     centred = sample - origin
     total = np.einsum("ij,ij->", centred, centred)
-    if not 0 < total < MAX_NORM**2:
+    if width > _MAX_COARSE_WIDTH or not 0 < total < MAX_NORM**2:
         return None
     most = min(_MOST_DIRECTIONS, int(_LARGEST_SHARE * width))
     axes = _refined(sample, origin, centred[:most].T)
@@ -89,50 +104,82 @@ def leading_axes(rows: Matrix) -> Matrix | None:
     is_leading = squares > total / width
     if squares[is_leading].sum() < (1 - _LARGEST_SHARE) * total:
         return None
-    return _refined(spaced(rows, _SECOND_SAMPLE), origin, axes @ turn[:, is_leading])
+    return _refined(_spaced(rows, _SECOND_SAMPLE), origin, axes @ turn[:, is_leading])
 
 
-def _write_lines(points: Matrix, origin: Vector, axes: Matrix | None, lines: Singles) -> bool:
-    """Write the points' lines. Returns False instead if one is too long for float32."""
-    centred = points - origin
+def _new_sketch(count: int, origin: Vector, axes: Matrix | None) -> Sketch:
+    depth = len(origin) if axes is None else axes.shape[1]
+    lines = np.empty((count, depth + _EXTRA_COLUMNS), np.float32)
+    coarse = np.empty((count, 0 if axes is None else len(origin)), np.int8)
+    return Sketch(origin, axes, lines, coarse, np.empty(count))
+
+
+@kernel
+def _write_coarsely(vectors: Matrix, coarse: Steps, steps: Vector) -> None:
+    whole = vectors.shape[1] // LANES * LANES
+    for point in range(len(vectors)):
+        values = vectors[point]
+        sizes = splat(_SMALLEST_REACH)
+        for column in range(0, whole, LANES):
+            sizes = larger(abs(load(values, column)), sizes)
+        reach = highest(sizes)
+        for column in range(whole, len(values)):
+            reach = max(reach, abs(values[column]))
+        steps[point] = reach / _MOST_STEPS
+        per_unit = _MOST_STEPS / reach
+        counts = coarse[point]
+        for column in range(len(values)):
+            counts[column] = np.int32(np.rint(values[column] * per_unit))
+
+
+def _write(points: Matrix, sketch: Sketch, some: slice, are_centres: bool) -> bool:
+    """Sketch `some` of the points. Returns False instead if one is too far out for float32."""
+    centred = points[some] - sketch.origin
     squares = np.vecdot(centred, centred)
     if not squares.max() < MAX_NORM**2:
         return False
-    if axes is None:
+    lines = sketch.lines[some]
+    if sketch.axes is None:
         lines[:, :REMAINDER] = centred
         lines[:, REMAINDER] = 0
     else:
-        along = centred @ axes
+        along = centred @ sketch.axes
         lines[:, :REMAINDER] = along
-        lines[:, REMAINDER] = np.sqrt(squares * (1 + _REMAINDER_MARGIN) - np.vecdot(along, along))
+        lines[:, REMAINDER] = np.sqrt(np.abs(squares * (1 + _REMAINDER_MARGIN) - np.vecdot(along, along)))
+        # A centre's remainder has the same product with a whole row as with the row's remainder.
+        vectors = centred - along @ sketch.axes.T if are_centres else centred
+        _write_coarsely(vectors, sketch.coarse[some], sketch.steps[some])
     # The product's terms add up to at most 2 (‖x‖² + ‖c‖²) in size, so this takes off its worst error.
-    lines[:, SQUARE] = squares * (1 - 2 * product_error(lines.shape[1]))
+    lines[:, SQUARE] = squares * (1 - 2 * _product_error(lines.shape[1]))
     lines[:, _ONE] = 1
     return True
 
 
-def make_sketch(rows: Matrix, axes: Matrix | None) -> Sketch | None:
+def sketch_rows(rows: Matrix, axes: Matrix | None) -> Sketch | None:
     """The sketch of `rows` (n × p), or None if they lie too far apart for float32."""
-    origin = spaced(rows, _FIRST_SAMPLE).mean(axis=0)
-    depth = rows.shape[1] if axes is None else axes.shape[1]
-    lines = np.empty((len(rows), depth + _EXTRA_COLUMNS), np.float32)
-
-    def write(span: tuple[int, int]) -> bool:
-        some = slice(*span)
-        return _write_lines(rows[some], origin, axes, lines[some])
-
-    fits = all(parallel_map(write, _tasks(rows), CELL_WORK * rows.size))
-    return Sketch(origin, axes, lines) if fits else None
+    sketch = _new_sketch(len(rows), _spaced(rows, _FIRST_SAMPLE).mean(axis=0), axes)
+    fitted = parallel_map(
+        lambda span: _write(rows, sketch, slice(*span), are_centres=False),
+        _tasks(rows),
+        _CELL_WORK * rows.size,
+    )
+    return sketch if all(fitted) else None
 
 
-def centre_panels(sketch: Sketch, centres: Matrix) -> tuple[Singles, Singles] | None:
-    """The lines of `centres` (k × p), and the panels to multiply rows by. None if they lie too far out."""
-    width = sketch.lines.shape[1]
-    panels = new_panels(len(centres), width)
-    lines = np.zeros((len(panels) * PANEL_ROWS, width), np.float32)
-    if not _write_lines(centres, sketch.origin, sketch.axes, lines[: len(centres)]):
-        return None
-    lines[len(centres) :, SQUARE] = _NO_CENTRE
-    factors = np.hstack([-2 * lines[:, :SQUARE], lines[:, [_ONE, SQUARE]]])
+def sketch_centres(centres: Matrix, rows: Sketch) -> Sketch | None:
+    """The sketch of `centres` (k × p) that goes with that of the `rows`, or None if they lie too far out."""
+    sketch = _new_sketch(len(centres), rows.origin, rows.axes)
+    return sketch if _write(centres, sketch, slice(None), are_centres=True) else None
+
+
+def as_panels(centres: Sketch) -> Singles:
+    """The panels whose products with a row's line are its bounds."""
+    k, width = centres.lines.shape
+    panels = new_panels(k, width)
+    factors = np.zeros((len(panels) * PANEL_ROWS, width), np.float32)
+    factors[:k, :SQUARE] = -2 * centres.lines[:, :SQUARE]
+    factors[:k, SQUARE] = 1
+    factors[:k, _ONE] = centres.lines[:, SQUARE]
+    factors[k:, _ONE] = _NO_CENTRE
     panels.reshape(-1, width, PANEL_ROWS)[:] = factors.reshape(-1, PANEL_ROWS, width).transpose(0, 2, 1)
-    return lines, panels
+    return panels

@@ -34,6 +34,10 @@ _NO_SIZE = 1e-300
 _BLOCK_CELLS = 2**17
 # With many groups a block grows, so that its moments stay small beside its rows.
 _BLOCK_ROWS_PER_GROUP = 64
+# Rows of this many columns are read nearly as fast in any order, so their groups may be taken whole,
+# if each fits in 16 MiB of the last-level cache.
+_WIDE = 64
+_GROUP_CELLS = 2**21
 # Rough nanoseconds for each cell.
 _CELL_WORK = 0.5
 
@@ -188,16 +192,16 @@ def _moments_of(rows: Matrix, weights: Vector, members: Indices, left: int, out:
 
 
 @inline
-def _prefetch(rows: Matrix, spare: Vector) -> None:
-    """Read a block in order, which lets the hardware fetch it far faster than group by group."""
-    touched = splat(0.0)
-    for at in range(0, rows.size - LANES, LANES):
+def _prefetch(rows: Matrix, start: int, stop: int, spare: Vector) -> None:
+    """Read some rows in order, which lets the hardware fetch them far faster than a few columns at a time."""
+    touched = load(spare, 0)
+    for at in range(start * rows.shape[1], stop * rows.shape[1] - LANES + 1, LANES):
         touched = larger(load(rows, at), touched)
     # Storing a result keeps the compiler from dropping the loop.
     store(spare, 0, touched)
 
 
-@inline
+@kernel
 def _sort_by_group(labels: Indices, order: Indices, ends: Indices) -> None:
     """A counting sort into `order` (n,). `ends` (k + 1,) starts as zeros, and gets each group's end in it."""
     for label in labels:
@@ -213,22 +217,46 @@ def _sort_by_group(labels: Indices, order: Indices, ends: Indices) -> None:
 
 @kernel
 def _accumulate(
-    rows: Matrix, weights: Vector, labels: Indices, order: Indices, ends: Indices, out: Cube
+    rows: Matrix, weights: Vector, order: Indices, ends: Indices, first: int, last: int, out: Cube
 ) -> None:
-    """Write a block's moments to `out` (fields, k, p). `order` and `ends` are room for `_sort_by_group`."""
+    """Write the moments of the groups from `first` up to `last` to `out` (fields, k, p).
+
+    `order` and `ends` are from `_sort_by_group`. Taking one group at a time keeps its sums in registers.
+    """
     cells = scratch(_FIELD_CELLS)
-    if len(labels):
-        _prefetch(rows, cells)
-    # Taking one group at a time keeps its sums in registers.
-    _sort_by_group(labels, order, ends)
-    for group in range(out.shape[1]):
+    cells[:] = 0.0
+    is_wide = rows.shape[1] >= _WIDE
+    if out.shape[1] > 1 and not is_wide:
+        _prefetch(rows, 0, len(rows), cells)
+    for group in range(first, last):
         start = ends[group - 1] if group > 0 else 0
         members = order[start : ends[group]]
+        if is_wide:
+            for row in members:
+                _prefetch(rows, row, row + 1, cells)
         for left in range(0, rows.shape[1], LANES):
             _moments_of(rows, weights, members, left, cells)
             for field in range(len(out)):
                 for lane in range(min(LANES, rows.shape[1] - left)):
                     out[field, group, left + lane] = cells[field * LANES + lane]
+
+
+def _sorted_by_group(labels: Indices, count: int, k: int) -> tuple[Indices, Indices]:
+    order = np.empty(count, np.int64)
+    ends = np.zeros(k + 1, np.int64)
+    _sort_by_group(labels, order, ends)
+    return order, ends
+
+
+def _of_whole_groups(rows: Matrix, labels: Indices, k: int, weights: Vector) -> Moments:
+    """`group_moments`, with a few whole groups for each task: there are then no parts to combine."""
+    order, ends = _sorted_by_group(labels, len(rows), k)
+    out = np.empty((_FIELDS, k, rows.shape[1]))
+    tasks = spans(k, max(1, k * _BLOCK_CELLS // rows.size))
+    parallel_map(
+        lambda span: _accumulate(rows, weights, order, ends, *span, out), tasks, rows.size * _CELL_WORK
+    )
+    return Moments(*out)
 
 
 def group_moments(
@@ -243,13 +271,14 @@ def group_moments(
     def moments_of_block(span: tuple[int, int]) -> Moments:
         start, stop = span
         block = rows[start:stop]
-        order = np.empty(len(block), np.int64)
-        ends = np.zeros(k + 1, np.int64)
+        order, ends = _sorted_by_group(labels[start:stop], len(block), k)
         out = np.empty((_FIELDS, k, width))
-        _accumulate(block, for_kernel(weights)[start:stop], labels[start:stop], order, ends, out)
+        _accumulate(block, for_kernel(weights)[start:stop], order, ends, 0, k, out)
         return Moments(*out)
 
     block_rows = max(_BLOCK_ROWS_PER_GROUP * k, _BLOCK_CELLS // max(width, 1))
+    if width >= _WIDE and k > 1 and count > block_rows and np.bincount(labels).max() * width <= _GROUP_CELLS:
+        return _of_whole_groups(rows, labels, k, for_kernel(weights))
     # Even a table with no rows gets a block, so that there are moments to return.
     blocks = spans(max(count, 1), block_rows)
     return combine(parallel_map(moments_of_block, blocks, rows.size * _CELL_WORK))

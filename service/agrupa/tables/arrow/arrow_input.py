@@ -31,7 +31,7 @@ from agrupa.tables.limits import admit_unpacked, unpacked_limit
 from agrupa.tables.lists import cell_count, is_list_type
 from agrupa.tables.raw import Cells, RawTable, StoredType, check_width, from_matrix
 
-_FLOAT = pa.float64()
+_FLOATS = (pa.float64(), pa.float32())
 # Linux lists a process's pages here, and this field counts those that RLIMIT_DATA limits.
 _USAGE = Path("/proc/self/statm")
 _DATA_PAGES_FIELD = 5
@@ -179,7 +179,7 @@ def _is_matrix(table: Any) -> bool:
     """Whether a table is several columns of floats, with no null and no index."""
     if index_columns(table.schema) or _unsent_index(table.schema, len(table)) or table.num_columns < 2:
         return False
-    return all(column.type == _FLOAT and not column.null_count for column in table.columns)
+    return all(column.type in _FLOATS and not column.null_count for column in table.columns)
 
 
 def read_arrow(data: Any) -> RawTable:
