@@ -1,6 +1,7 @@
 """Nearest centres from float32 lower bounds (see `sketch`), and float64 distances where those do not decide.
 
-A row's centres are measured in the order of their bounds, until the next bound rules out the rest.
+A row's centres are measured in the order of their bounds, until the next bound rules out the rest: first
+from the coarse copies, if there are any, and then in float64 if those leave a doubt.
 """
 
 import math
@@ -10,9 +11,9 @@ import numpy as np
 
 from agrupa.kernels.distances.singles import GROUP, PANEL_ROWS, UNDERFLOW, relative_error, six_products
 from agrupa.kernels.jit import Indices, Matrix, Singles, Vector, inline, kernel
-from agrupa.kernels.partition.nearest_centres import BOUND_MARGIN, measure_block, new_panels
+from agrupa.kernels.partition.nearest_centres import BOUND_MARGIN, measure_block, new_panels, squared_distance
 from agrupa.kernels.partition.sketch import REMAINDER, SQUARE, Sketch, Steps, as_panels
-from agrupa.kernels.simd import LANES, aligned, load, multiply_add, splat, store, total
+from agrupa.kernels.simd import aligned, store
 
 # Rows that share each pass over the centres' panels.
 _BATCH = 4 * GROUP
@@ -73,20 +74,6 @@ class Nearest(NamedTuple):
 
 
 @inline
-def _square(row: Vector, centre: Vector) -> float:
-    """‖row − centre‖², a vector of columns at a time."""
-    whole = len(row) // LANES * LANES
-    sums = splat(0.0)
-    for column in range(0, whole, LANES):
-        differences = load(row, column) - load(centre, column)
-        sums = multiply_add(differences, differences, sums)
-    square = total(sums)
-    for column in range(whole, len(row)):
-        square += (row[column] - centre[column]) ** 2
-    return square
-
-
-@inline
 def _next_key(bounds: Singles, line: int, mask: int, least: int) -> int:
     """The smallest key of at least `least`. A key is a bound's bits, with its centre in those of `mask`.
 
@@ -133,7 +120,10 @@ def _coarse_square(table: Bounds, row: int, centre: int, bound: float) -> tuple[
 def _decide(
     table: Bounds, row: int, bounds: Singles, line: int, mask: int, exactly: bool, coarsely: bool
 ) -> tuple[int, float, float, int]:
-    """A row's entries in `Nearest`, from its `line` of `bounds`, and how many centres it measured."""
+    """A row's entries in `Nearest`, from its `line` of `bounds`, and how many centres it measured.
+
+    The label's square lies between `first_low` and `first`. No centre yet to be measured is nearer than `rest`.
+    """
     most = max(MIN_CENTRES - 1, int(_MOST_MEASURED * len(table.centres)))
     # Keys put bounds in order only up to the bits of the mask.
     key_margin = 1 - (mask + 1) * _LAST_BIT
@@ -155,7 +145,7 @@ def _decide(
         if coarsely:
             low, high = _coarse_square(table, row, centre, bounds[line, centre])
         else:
-            low = _square(table.rows[row], table.centres[centre])
+            low = squared_distance(table.rows[row], table.centres[centre])
             high = low
         if high < first:
             second = min(second, first_low)

@@ -305,7 +305,7 @@ def start_run(rows: Matrix, centres: Matrix, weights: Vector | None = None, on_s
 
 
 def assign(run: Run, product: ProductFilter | None = None) -> None:
-    """The assignment step, in parallel: give every row its nearest centre."""
+    """The assignment step, in parallel: give every row its nearest centre, by way of `product` if it helps."""
     count, width = run.rows.shape
     share_due = 1.0 if run.labels[0] < 0 else min(1.0, _DUE_PER_CHANGE * run.changes.sum() / count)
     work = count * (_SCAN_WORK + share_due * row_work(width, len(run.centres)))
