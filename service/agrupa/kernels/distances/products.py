@@ -10,9 +10,10 @@ import numpy as np
 
 from agrupa.kernels.distances import formulas
 from agrupa.kernels.distances.coordinates import evenly_spaced
+from agrupa.kernels.distances.pair import squared_distance
 from agrupa.kernels.distances.space import Space
 from agrupa.kernels.distances.tiles import fill
-from agrupa.kernels.jit import Indices, Matrix, Vector, inline, kernel
+from agrupa.kernels.jit import Indices, Vector, inline, kernel
 from agrupa.kernels.simd import (
     LANES,
     Lanes,
@@ -25,7 +26,6 @@ from agrupa.kernels.simd import (
     scratch_indices,
     splat,
     store,
-    total,
 )
 
 # In place of the squared norms, where distances come from differences.
@@ -50,20 +50,6 @@ _PROBES = 48
 _MOST_CANCELLING = 0.03
 # Ties matter among near rows, which merge first. These are the nearest tenth of the pairs.
 _NEAR_SHARE = 0.1
-
-
-@inline
-def _square_by_differences(rows: Matrix, row: int, target: int) -> float:
-    width = rows.shape[1]
-    in_vectors = width // LANES * LANES
-    squares = splat(0.0)
-    for column in range(0, in_vectors, LANES):
-        difference = load(rows, row * width + column) - load(rows, target * width + column)
-        squares = multiply_add(difference, difference, squares)
-    square = total(squares)
-    for column in range(in_vectors, width):
-        square += (rows[row, column] - rows[target, column]) ** 2
-    return square
 
 
 def _multiplier(height: int) -> Callable[[Space, Indices, int, Vector, int, int], None]:
@@ -110,7 +96,8 @@ def _checked_squares(space: Space, norms: Vector, row: int, first: int, out: Vec
     while cancelled:
         lane = first_lane(cancelled)
         cancelled &= cancelled - 1  # Clears the lowest bit.
-        out[at + lane] = _square_by_differences(space.rows, row, min(first + lane, space.targets - 1))
+        target = min(first + lane, space.targets - 1)
+        out[at + lane] = squared_distance(space.rows[row], space.rows[target])
     return load(out, at)
 
 

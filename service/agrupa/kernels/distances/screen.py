@@ -14,6 +14,7 @@ import numpy as np
 
 from agrupa.kernels.distances.coordinates import evenly_spaced
 from agrupa.kernels.distances.neighbour_lists import insert_neighbour
+from agrupa.kernels.distances.pair import squared_distance
 from agrupa.kernels.distances.singles import (
     GROUP,
     MAX_NORM,
@@ -29,11 +30,9 @@ from agrupa.kernels.simd import (
     first_lane,
     lanes_at_most,
     load,
-    multiply_add,
     scratch_indices,
     singles_not_below,
     splat,
-    total,
 )
 from agrupa.parallel import parallel_map, spans
 
@@ -84,22 +83,9 @@ def lists_for(groups: Vector, found: IndexMatrix, costs: Matrix, floors: Vector 
 
 
 @inline
-def _squared_distance(x: Vector, y: Vector) -> float:
-    in_vectors = len(x) // LANES * LANES
-    sums = splat(0.0)
-    for column in range(0, in_vectors, LANES):
-        gaps = load(x, column) - load(y, column)
-        sums = multiply_add(gaps, gaps, sums)
-    square = total(sums)
-    for column in range(in_vectors, len(x)):
-        square += (x[column] - y[column]) ** 2
-    return square
-
-
-@inline
 def _least_half_square(screen: Screen, row: int) -> float:
     """‖row‖² / 2, less its share of the error. It is NaN, which passes every test, if float32 could overflow."""
-    square = _squared_distance(screen.rows[row], screen.origin)
+    square = squared_distance(screen.rows[row], screen.origin)
     error = relative_error(len(screen.origin) + _EXTRA_COLUMNS)
     return (1 - error) * square / 2 if square < MAX_NORM**2 else np.nan
 
@@ -152,7 +138,7 @@ def _measure(screen: Screen, lists: Lists, row: int, start: int, passed: int) ->
             break
         if screen.divisors[target] == GONE:
             continue
-        square = _squared_distance(screen.rows[row], screen.rows[target])
+        square = squared_distance(screen.rows[row], screen.rows[target])
         cost = square / (screen.divisors[row] + screen.divisors[target])
         if len(lists.floors) > 0:
             cost = max(cost, lists.floors[row], lists.floors[target])

@@ -1,6 +1,7 @@
 """Nearest centres from float32 lower bounds (see `sketch`), and float64 distances where those do not decide.
 
 A row's centres are measured in the order of their bounds, until the next bound rules out the rest: first
+from agrupa.kernels.distances.pair import squared_distance
 from the coarse copies, if there are any, and then in float64 if those leave a doubt.
 """
 
@@ -9,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agrupa.kernels.distances.pair import squared_distance
 from agrupa.kernels.distances.singles import GROUP, PANEL_ROWS, UNDERFLOW, relative_error, six_products
 from agrupa.kernels.jit import Indices, Matrix, Singles, Vector, inline, kernel
-from agrupa.kernels.partition.nearest_centres import BOUND_MARGIN, measure_block, new_panels, squared_distance
+from agrupa.kernels.partition.nearest_centres import BOUND_MARGIN, measure_block, new_panels
 from agrupa.kernels.partition.sketch import REMAINDER, SQUARE, Sketch, Steps, as_panels
 from agrupa.kernels.simd import aligned, store
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agrupa.kernels.distances.pair import squared_distance
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.partition.bounded_nearest import Nearest, bounded_nearest
 from agrupa.kernels.partition.nearest_centres import (
@@ -17,7 +18,6 @@ from agrupa.kernels.partition.nearest_centres import (
     block_size_for,
     new_panels,
     row_work,
-    squared_distance,
     two_nearest,
 )
 from agrupa.kernels.partition.product_filter import ProductFilter, pays

@@ -12,14 +12,11 @@ from agrupa.kernels.simd import (
     aligned,
     if_less,
     larger,
-    load,
-    multiply_add,
     scratch,
     scratch_indices,
     smaller,
     splat,
     store,
-    total,
 )
 from agrupa.parallel import parallel_map, spans
 
@@ -34,21 +31,6 @@ _MAX_BLOCKS = 32
 # Beyond a few blocks, each then needs this many rows.
 _FEW_BLOCKS = 4
 _FILTERED_BLOCK_ROWS = 8_192
-
-
-@inline
-def squared_distance(row: Vector, centre: Vector) -> float:
-    """‖row − centre‖², for one pair."""
-    whole = len(row) // LANES * LANES
-    sums = splat(0.0)
-    for column in range(0, whole, LANES):
-        differences = load(row, column) - load(centre, column)
-        sums = multiply_add(differences, differences, sums)
-    square = total(sums) if whole > 0 else 0.0
-    # Unsigned indices spare Numba's check for negative ones.
-    for column in range(np.uint64(whole), np.uint64(len(row))):
-        square += (row[column] - centre[column]) ** 2
-    return square
 
 
 @inline

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from agrupa.kernels.distances.formulas import SQUARES
+from agrupa.kernels.distances.pair import squared_distance
 from agrupa.kernels.distances.space import Space
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices, inline, kernel
 from agrupa.kernels.memory import UNLIMITED, Memory
 from agrupa.kernels.partition.breathing import breathe
 from agrupa.kernels.partition.lloyd import Run, advance, restart, start_run
-from agrupa.kernels.partition.nearest_centres import measure_block, squared_distance
+from agrupa.kernels.partition.nearest_centres import measure_block
 from agrupa.kernels.partition.product_filter import ProductFilter
 from agrupa.kernels.partition.seeds import TRIALS, choose_greedily, draw, greedy_seeds, squares_space
 from agrupa.kernels.simd import padded
