@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Without stored bytecode, every process would compile each module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-browser lint bench openapi lock
 
 run: .venv/.runtime
@@ -39,7 +42,12 @@ lock:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# The tests import few of their packages' modules, and compiling them all would double the time to install.
+.venv/.dev: PIP_OPTIONS := --no-compile
+
+# A lock file names every package, so there is nothing to resolve.
 .venv/.%: requirements/%.lock pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -r $<
+	$(BIN)/python -m pip install --quiet --no-deps $(PIP_OPTIONS) -r $<
 	$(BIN)/python -m pip install --quiet --no-deps -e .
+	$(BIN)/python -m compileall -q service
 	touch $@

@@ -13,10 +13,11 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import distributed
 import numpy as np
 import psutil
 import pyarrow as pa
+
+from agrupa.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -56,6 +57,8 @@ class Server:
     def __init__(self, variables=None, **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        sizing = {name: settings[name] for name in ("threads", "max_jobs") if name in settings}
+        self._worker_count = Settings(**sizing).large_jobs + 1
         self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
         environment = {name: value for name, value in os.environ.items() if not name.startswith("AGRUPA_")}
         environment |= {f"AGRUPA_{name.upper()}": str(value) for name, value in settings.items()}
@@ -66,6 +69,9 @@ class Server:
     def __enter__(self):
         wait_until(lambda: get(self.port, "/ready")[0] == 200 or self.process.poll() is not None, 240)
         assert self.process.poll() is None, self.log
+        # A pair of workers is there by then. Any others may still be starting.
+        if self._worker_count > 2:
+            wait_until(lambda: self.metric("workers") == self._worker_count, 60)
         return self
 
     def __exit__(self, *_):
@@ -139,6 +145,8 @@ class DaskCluster:
         return self._start("worker", self.address, f"--memory-limit={self.memory_limit}", *options.split())
 
     def __enter__(self):
+        import distributed
+
         self.client = distributed.Client(self.address, timeout=60, set_as_default=False)
         self.client.wait_for_workers(2, timeout=200)
         return self

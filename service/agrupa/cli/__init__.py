@@ -1,5 +1,7 @@
 """The `agrupa` command. Each command imports what it needs as it runs, so that the others start quickly."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -11,6 +13,8 @@ from agrupa.errors import AgrupaError, unforeseen
 _FAILED = 1
 # Shells report a command that a signal ended as this plus the signal's number.
 _SIGNALLED = 128
+# New objects between collections. Python's default of 700 would collect all through the imports.
+_COLLECTION_THRESHOLD = 100_000
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -39,7 +43,9 @@ def _run(words: Sequence[str]) -> None:
 
     if arguments.command == "serve":
         service.serve(arguments.host, arguments.port)
-    elif arguments.command == "compile":
+        return
+    _collect_seldom()
+    if arguments.command == "compile":
         service.compile_kernels()
     elif arguments.command == "openapi":
         service.print_openapi()
@@ -47,6 +53,12 @@ def _run(words: Sequence[str]) -> None:
         from agrupa.cli import analysis
 
         analysis.run(arguments.endpoint, arguments.table, arguments.options, arguments.output)
+
+
+def _collect_seldom() -> None:
+    """Most of a short command's objects are its modules, which are no garbage until the process ends anyway."""
+    gc.set_threshold(_COLLECTION_THRESHOLD)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str) -> int:

@@ -1,4 +1,4 @@
-"""The folder of compiled kernels: filled by one process, checked at every start, and made again if damaged."""
+"""The folder of compiled kernels: filled once, checked at every start, and made again if damaged."""
 
 import fcntl
 import hashlib
@@ -7,12 +7,13 @@ import re
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numba
 
-from agrupa.kernels.jit import TARGET
+from agrupa.kernels.jit import TARGET, load_kernels
+from agrupa.kernels.second_compiler import second_compiler
 
 # 64 bits of a hash: short enough for a folder's name, and too many to collide by chance.
 _DIGEST_LENGTH = 16
@@ -46,10 +47,13 @@ def _is_sound(folder: Path) -> bool:
 
 
 @contextmanager
-def compiling(cache_dir: Path, seed: Path | None, announce: Callable[[], None]) -> Iterator[None]:
+def compiling(
+    cache_dir: Path, seed: Path | None, announce: Callable[[], None], in_parallel: bool
+) -> Iterator[None]:
     """Import kernels inside this. One process fills a cold cache while the others wait.
 
-    `seed` is a read-only cache that an empty one starts from. `announce` is called if there is compiling to do.
+    `seed` is a read-only cache that an empty one starts from. `announce` is called if there is compiling to do,
+    which happens as the block ends. `in_parallel` allows a second process to share that work.
     """
     folder = cache_dir / _folder_name()
     numba.config.CACHE_DIR = str(folder)
@@ -61,6 +65,8 @@ def compiling(cache_dir: Path, seed: Path | None, announce: Callable[[], None]) 
             if not seed or not _is_sound(seed / folder.name):
                 announce()
                 yield
+                with second_compiler() if in_parallel else nullcontext():
+                    load_kernels()
                 folder.mkdir(exist_ok=True)
                 (folder / _MARKER).write_bytes(_checksum(folder))
                 return

@@ -1,4 +1,4 @@
-"""How kernels are compiled: at import, from their annotations, so that no request can trigger it.
+"""How kernels are compiled: for their annotated types alone, so that all can be compiled before any request.
 
 Kernels run without Numba's allocator. Their arrays come from NumPy, or from `simd.scratch`.
 """
@@ -11,6 +11,8 @@ import numpy as np
 from numba import types
 from numba.core.registry import cpu_target
 from numpy.typing import NDArray
+
+from agrupa.kernels.dispatchers import Helper, Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,8 +29,12 @@ IndexMatrix = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 # The platform, CPU model and features that kernels are compiled for.
 TARGET = cpu_target.target_context.codegen().magic_tuple()
 
+# Every kernel that has been imported, in that order.
+KERNELS: list[Kernel] = []
+
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS = {
+    "nopython": True,
     # A job's threads run kernels side by side.
     "nogil": True,
     # Division by zero gives infinity or NaN, so loops need no check for it.
@@ -51,17 +57,26 @@ def _numba_type(annotation: Any) -> Any:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function for exactly its annotated argument types, or load it from the cache."""
+    """Make a function run as machine code, for exactly its annotated argument types."""
     hints = get_type_hints(function, include_extras=True)
-    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    compiled = Kernel(function, targetoptions=_OPTIONS)
+    compiled.signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
     # Outside `compiling`, Numba's own folder would be used, and could be stale.
-    has_cache = bool(numba.config.CACHE_DIR)
-    return cast(Function, numba.njit([signature], cache=has_cache, **_OPTIONS)(function))
+    if numba.config.CACHE_DIR:
+        compiled.enable_caching()
+    KERNELS.append(compiled)
+    return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:
     """Make a helper that only kernels can call, and that is compiled into them."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, Helper(function, _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}))
+
+
+def load_kernels() -> None:
+    """Load every imported kernel, so that no call has to."""
+    for compiled in KERNELS:
+        compiled.load()
 
 
 def indices(count: int, value: int = 0) -> Indices:

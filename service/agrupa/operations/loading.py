@@ -8,9 +8,12 @@ from typing import Any
 from agrupa import context
 from agrupa.job import Job
 from agrupa.kernels.cache import compiling
+from agrupa.kernels.jit import load_kernels
 from agrupa.schemas import media
-from agrupa.settings import Settings
+from agrupa.settings import Settings, available_memory
 
+# A compiling process takes up to 450 MiB, and the idle ones of a server wait beside it.
+_MEMORY_FOR_TWO_COMPILERS = 1536 * 2**20
 _REHEARSAL_JOB = Job("kmeans", media.CSV, query=[("k", "2")])
 _REHEARSAL_TABLE = b"name,x,y\na,1,2.5\nb,2,3.5\nc,8,9\nd,9,7\n"
 
@@ -21,8 +24,9 @@ class _Discard(io.BytesIO):
 
 
 def import_handler(settings: Settings, announce_compiling: Callable[[], None]) -> Callable[..., Any]:
-    """Import every operation with its kernels, and return `handler.handle`."""
-    with compiling(settings.cache_dir, settings.cache_seed, announce_compiling):
+    """Import every operation, and return `handler.handle`. Each kernel is left in the cache until it is called."""
+    in_parallel = settings.threads > 1 and available_memory() >= _MEMORY_FOR_TWO_COMPILERS
+    with compiling(settings.cache_dir, settings.cache_seed, announce_compiling, in_parallel):
         from agrupa.operations.handler import handle
     return handle
 
@@ -36,6 +40,7 @@ def load(settings: Settings, announce_compiling: Callable[[], None]) -> Callable
     """Get a process of Agrupa's own ready for many jobs, and return `handler.handle`."""
     keep_fonts_in_cache(settings)
     handle = import_handler(settings, announce_compiling)
+    load_kernels()
     # Libraries finish setting themselves up on first use, which no caller should wait for.
     with context.running(context.Context(settings)):
         handle(_REHEARSAL_JOB, lambda: _REHEARSAL_TABLE, _Discard())

@@ -22,6 +22,8 @@ _FREE_SHARE_OF_BUDGET = 1 / 8
 _RESTART_PAUSE = 2
 # After this many workers in a row have died while starting, the next will too.
 _MOST_FAILED_STARTS = 6
+# One worker for a large job, and one for small requests.
+_FEWEST_WORKERS = 2
 
 
 class Pool:
@@ -41,14 +43,16 @@ class Pool:
         # The requests that wait for a worker.
         self._urgent: deque[asyncio.Future[Worker]] = deque()
         self._patient: deque[asyncio.Future[Worker]] = deque()
-        self._has_started = False
+        # Workers that have no core to start on would only delay the others, so they start once those are ready.
+        self._first_workers = min(self.size, max(_FEWEST_WORKERS, settings.threads))
+        self._has_started = asyncio.Event()
         self._failed_starts = 0
         self._keepers: list[asyncio.Task[None]] = []
 
     @property
     def is_ready(self) -> bool:
-        """Whether all workers have started, and at least one is alive."""
-        return self._has_started and bool(self.live)
+        """Whether the first workers have started, and at least one is alive."""
+        return self._has_started.is_set() and bool(self.live)
 
     @property
     def is_broken(self) -> bool:
@@ -62,7 +66,7 @@ class Pool:
 
     def start(self) -> None:
         """Start the workers, without waiting for them."""
-        self._keepers = [asyncio.create_task(self._keep_one()) for _ in range(self.size)]
+        self._keepers = [asyncio.create_task(self._keep_one(place)) for place in range(self.size)]
 
     async def stop(self) -> None:
         """Kill the workers, and wait until they have gone."""
@@ -117,8 +121,10 @@ class Pool:
         for place, worker in enumerate(self.lent):
             worker.allow_threads(share + 1 if place < extra else share)
 
-    async def _keep_one(self) -> None:
+    async def _keep_one(self, place: int) -> None:
         """Keep one place in the pool filled."""
+        if place >= self._first_workers:
+            await self._has_started.wait()
         while True:
             worker = Worker(self._setup)
             try:
@@ -155,8 +161,8 @@ class Pool:
         self._failed_starts = 0
         self._count_slots()
         self._offer(worker)
-        if not self._has_started and len(self.live) == self.size:
-            self._has_started = True
+        if not self._has_started.is_set() and len(self.live) == self._first_workers:
+            self._has_started.set()
             log.info(
                 "Ready.", extra={"fields": {"workers": self.size, "memory_budget": self.admission.budget}}
             )

@@ -88,9 +88,9 @@ def main(socket_descriptor: int, shared_descriptor: int) -> None:
 
     # What is loaded here lives for ever, so the collector need never look at it.
     gc.disable()
+    gc.set_threshold(_COLLECTION_THRESHOLD)
     handle = importlib.import_module(setup.loader).load(setup.settings, announce_compiling)
     gc.freeze()
-    gc.set_threshold(_COLLECTION_THRESHOLD)
     gc.enable()
 
     channel.send("ready")
