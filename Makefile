@@ -9,10 +9,13 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/.runtime
 	$(BIN)/agrupa serve $(ARGS)
 
-# The workers' tests watch CPU use and deadlines, so they get the machine to themselves.
+# These tests watch deadlines or the use of CPU and memory, so they get the machine to themselves.
+ALONE := $(addprefix tests/server/workers/,test_estimates.py test_faults.py test_slow_clients.py) tests/test_deploy.py
+# xdist would leave the files with the fewest tests to the end, and those are the slowest.
+IN_PARALLEL := --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 test: .venv/.dev
-	$(BIN)/pytest -q --ignore=tests/server/workers --numprocesses=2 --dist=loadfile $(ARGS)
-	$(BIN)/pytest -q tests/server/workers $(ARGS)
+	$(BIN)/pytest -q $(addprefix --ignore=,$(ALONE)) $(IN_PARALLEL) $(ARGS)
+	$(BIN)/pytest -q $(ALONE) $(ARGS)
 
 # Needs Chromium, curl and nginx on the PATH.
 test-browser: .venv/.dev

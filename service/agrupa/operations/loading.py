@@ -12,8 +12,8 @@ from agrupa.kernels.jit import load_kernels
 from agrupa.schemas import media
 from agrupa.settings import Settings, available_memory
 
-# A compiling process takes up to 450 MiB, and the idle ones of a server wait beside it.
-_MEMORY_FOR_TWO_COMPILERS = 1536 * 2**20
+# A compiling process takes up to 550 MiB, and the idle ones of a server wait beside it.
+_MEMORY_FOR_TWO_COMPILERS = 2 * 2**30
 _REHEARSAL_JOB = Job("kmeans", media.CSV, query=[("k", "2")])
 _REHEARSAL_TABLE = b"name,x,y\na,1,2.5\nb,2,3.5\nc,8,9\nd,9,7\n"
 
