@@ -1,15 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Without stored bytecode, every process would compile each module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-browser lint bench openapi lock
 
 run: .venv/.runtime
 	$(BIN)/agrupa serve $(ARGS)
 
-# The workers' tests watch CPU use and deadlines, so they get the machine to themselves.
+# These tests watch deadlines or the use of CPU and memory, so they get the machine to themselves.
+ALONE := $(addprefix tests/server/workers/,test_estimates.py test_faults.py test_slow_clients.py) tests/test_deploy.py
+# xdist would leave the files with the fewest tests to the end, and those are the slowest.
+IN_PARALLEL := --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 test: .venv/.dev
-	$(BIN)/pytest -q --ignore=tests/server/workers --numprocesses=2 --dist=loadfile $(ARGS)
-	$(BIN)/pytest -q tests/server/workers $(ARGS)
+	$(BIN)/pytest -q $(addprefix --ignore=,$(ALONE)) $(IN_PARALLEL) $(ARGS)
+	$(BIN)/pytest -q $(ALONE) $(ARGS)
 
 # Needs Chromium, curl and nginx on the PATH.
 test-browser: .venv/.dev
@@ -39,7 +45,12 @@ lock:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# The tests import few of their packages' modules, and compiling them all would double the time to install.
+.venv/.dev: PIP_OPTIONS := --no-compile
+
+# A lock file names every package, so there is nothing to resolve.
 .venv/.%: requirements/%.lock pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -r $<
+	$(BIN)/python -m pip install --quiet --no-deps $(PIP_OPTIONS) -r $<
 	$(BIN)/python -m pip install --quiet --no-deps -e .
+	$(BIN)/python -m compileall -q service
 	touch $@
