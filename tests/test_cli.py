@@ -206,7 +206,7 @@ def test_the_memory_budget_binds_and_the_body_limit_does_not(agrupa, monkeypatch
     assert agrupa("columns long.parquet")[0] == 0
     status, _, errors = agrupa("distances long.parquet")
     assert status == 1
-    assert "of memory, its response included, and the service has 100 MiB." in errors
+    assert "service's 100 MiB of memory" in errors
 
 
 @pytest.mark.parametrize("failure", [TooLargeError("Too large."), KeyboardInterrupt(), OSError(28, "Full")])

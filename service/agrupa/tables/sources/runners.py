@@ -10,6 +10,8 @@ Task = Callable[[Any], Any]
 _PARTITION_WORK = 1e9
 # The share of the budget for the readers of partitions. Their batches and the job's sample need the rest.
 _READERS_SHARE = 0.5
+# Arrays that outlive those around them leave holes in the heap, which later ones do not all fit.
+_SPREAD_OF_KEPT = 2.5
 
 
 class Runner(Protocol):
@@ -46,7 +48,7 @@ class LocalRunner:
     def keep(self, task: Task, items: Sequence[Any], size: int) -> Sequence[Any]:
         if size > self.KEPT_BYTES:
             return items
-        context.hold(context.Cost(size))
+        context.hold(context.Cost(_SPREAD_OF_KEPT * size))
         return list(self.map(task, items, "reading"))
 
 
