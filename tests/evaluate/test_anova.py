@@ -75,3 +75,13 @@ def test_a_far_group_costs_the_others_no_digits(service, scale):
     (variable,) = service("anova", data=np.ravel(groups), **options)["variables"]
     assert variable["pairwise"][0]["difference"] == pytest.approx(31 / 3)
     assert variable["welch"]["f"] == pytest.approx(stats.f_oneway(*groups, equal_var=False).statistic)
+
+
+def test_every_pair_of_many_groups_is_compared(service, rng):
+    labels = np.repeat(np.arange(110), 4)
+    values = rng.normal(labels / 30)
+    (variable,) = service("anova", data=values, labels=labels, include=["pairwise"])["variables"]
+    assert len(variable["pairwise"]) == 110 * 109 // 2
+    pair = variable["pairwise"][108]
+    q = abs(pair["difference"]) / np.sqrt(variable["ms_within"] / 4)
+    assert pair["p_value"] == pytest.approx(stats.studentized_range.sf(q, 110, 330), abs=1e-10)

@@ -22,9 +22,13 @@ from agrupa.schemas.anova import AnovaTables, Categorical, Comparison, KruskalWa
 from agrupa.schemas.quality import Manova
 from agrupa.tables.table import Column
 
-# SciPy takes about 10 ms for each p-value of the studentised range.
-MAX_COMPARISONS = 5_000
-_COMPARISON_WORK = 1e7
+# So many make about 30 MB of JSON, in a few seconds.
+MAX_COMPARISONS = 200_000
+# The bytes and nanoseconds of one comparison, as Python objects and as JSON.
+_COMPARISON_MEMORY = 900
+_COMPARISON_WORK = 15_000
+# The integrals' working arrays, on each thread.
+_INTEGRAL_MEMORY = 2**23
 
 
 class Numbers(NamedTuple):
@@ -72,13 +76,14 @@ def _comparisons(groups: Groups, moments: Moments, table: Anova, alpha: float) -
             f"`pairwise` would make {count:,} comparisons, and the limit is {MAX_COMPARISONS:,}. Use `features`.",
             option="include",
         )
-    # Most of this memory, and a second of the work, go to importing scipy.stats.
-    with reserve(Cost(2**26, 1e9 + _COMPARISON_WORK * count, "Leave out `pairwise`.")):
+    advice = "Leave out `pairwise`."
+    hold(Cost(_COMPARISON_MEMORY * count, _COMPARISON_WORK * count, advice))
+    with reserve(Cost(_INTEGRAL_MEMORY * (1 + current().most_threads), advice=advice)):
         found = tukey(moments, table, alpha)
     pairs = [[groups.names[a], groups.names[b]] for a, b in zip(found.first, found.second, strict=True)]
     by_column = []
     for differences, margins, p_values in zip(
-        found.difference.T, found.margin.T, found.p_value.T, strict=True
+        found.difference.T.tolist(), found.margin.T.tolist(), found.p_value.T.tolist(), strict=True
     ):
         by_column.append(
             [

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
+from agrupa.kernels.statistics import studentized_range
 from agrupa.kernels.statistics.moments import Moments, for_kernel, weight_of
 from agrupa.parallel import parallel_map
 
@@ -165,16 +166,12 @@ def tukey(moments: Moments, anova: Anova, alpha: float) -> Comparisons:
 
     Every column is given the first one's degrees of freedom.
     """
-    # scipy.stats is slow to import, and few requests need it.
-    from scipy.stats import studentized_range
-
     k = len(moments.size)
     df = anova.df_within[0]
     first, second = np.triu_indices(k, 1)
     difference = _mean_differences(moments, first[:, None], second[:, None])
     standard_error = np.sqrt(anova.ms_within / 2 * (1 / moments.size[first] + 1 / moments.size[second]))
     ranges = np.abs(difference) / standard_error
-    # Declaring no work keeps SciPy's slow integrals on this thread, with progress and cancellation by pair.
-    p_values = parallel_map(lambda q: studentized_range.sf(q, k, df), list(ranges), work=0, stage="pairs")
-    margin = studentized_range.isf(alpha, k, df) * standard_error
-    return Comparisons(first, second, difference, margin, np.array(p_values))
+    p_values = studentized_range.upper_tail(ranges.ravel(), k, df).reshape(ranges.shape)
+    margin = studentized_range.critical_value(alpha, k, df) * standard_error
+    return Comparisons(first, second, difference, margin, p_values)
