@@ -12,7 +12,9 @@ from numba.extending import intrinsic
 
 from agrupa.kernels.jit import Bytes, inline
 
-_ZERO, _POINT, _MINUS, _PLUS, _SMALL_E, _CAPITAL_E = b"0.-+eE"
+_ZERO, _MINUS, _PLUS, _SMALL_E, _CAPITAL_E = b"0-+eE"
+# A float64 holds any whole number of this many digits.
+_EXACT_DIGITS = 15
 # Once it has 18 digits, an int64 has no room for another.
 _FULL = 10**17
 # Up to here, no term overflows or underflows.
@@ -67,10 +69,21 @@ def _rounded(digits: int, exponent: int, is_cut_short: bool) -> float:
 
 
 @inline
-def read_decimal(text: Bytes, start: int, end: int) -> tuple[float, int]:
-    """The number at `start`, in JSON's grammar, and where it stops. Nothing is read from `end` on.
+def read_whole_number(text: Bytes, start: int, end: int) -> tuple[float, int]:
+    """As `read_decimal`, for a whole number that its float would spell the same way: so not 007 or -0."""
+    is_negative = byte_at(text, start, end) == _MINUS
+    first = start + is_negative
+    digits, _, at = _append_digits(text, first, end, 0)
+    if not 0 < at - first <= _EXACT_DIGITS or (byte_at(text, first, end) == _ZERO and at > start + 1):
+        return np.nan, at
+    return float(-digits if is_negative else digits), at
 
-    NaN means that there is no such number, or a rare one that needs a slower parser.
+
+@inline
+def read_decimal(text: Bytes, start: int, end: int, point: int) -> tuple[float, int]:
+    """The number at `start`, in JSON's grammar with `point` as its decimal mark, and where it stops.
+
+    Nothing is read from `end` on. NaN means that there is no such number, or a rare one for a slower parser.
     """
     is_negative = byte_at(text, start, end) == _MINUS
     start += is_negative
@@ -78,7 +91,7 @@ def read_decimal(text: Bytes, start: int, end: int) -> tuple[float, int]:
     if at == start or (at > start + 1 and text[start] == _ZERO):
         return np.nan, at
     is_cut_short = exponent > 0
-    if byte_at(text, at, end) == _POINT:
+    if byte_at(text, at, end) == point:
         start = at + 1
         digits, dropped, at = _append_digits(text, start, end, digits)
         if at == start:

@@ -1,5 +1,6 @@
 """Row ids: which column could hold them, and their values."""
 
+import math
 import re
 from functools import lru_cache
 from typing import Any
@@ -47,15 +48,21 @@ def _name_suggests_id(name: str) -> tuple[bool, bool]:
 
 
 def _mostly_different(cells: Cells) -> bool:
-    texts = blank_to_null(cells).drop_null()
-    distinct = len(pc.unique(pc.utf8_lower(texts)))
+    texts = pc.utf8_lower(blank_to_null(cells).drop_null())
     share = next(share for least, share in _DISTINCT_SHARES if len(texts) >= least)
-    return distinct >= share * len(texts)
+    needed = math.ceil(share * len(texts))
+    # Where all differ, as ids do, the first cells are enough.
+    return len(pc.unique(texts[:needed])) == needed or len(pc.unique(texts)) >= needed
 
 
 def is_unnamed(header: str) -> bool:
     """Whether a header is empty, or stands for one that was."""
     return bool(_NO_NAME.fullmatch(header))
+
+
+def may_head_ids(header: str) -> bool:
+    """Whether whole numbers under this header could be taken for ids."""
+    return is_unnamed(header) or any(_name_suggests_id(header))
 
 
 def _are_mostly_distinct(numbers: Vector) -> bool:

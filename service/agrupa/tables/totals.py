@@ -98,10 +98,15 @@ def _unlabelled_totals(
     others = [column.cells for column in columns if column.numbers is None]
     has_blank = len(filled) < len(numbers) or any(not cells[last].as_py() for cells in others)
     filled = [values for values in filled if values is not weights]
-    sums = sum(_adds_up(values[last], values[:last], _UNLABELLED_TOLERANCE) for values in filled)
+    needed = 1 if has_blank else max(2, len(filled) - 1)
+    sums = 0
+    for tried, values in enumerate(filled):
+        # Not even the remaining columns and the weights would be enough.
+        if sums + len(filled) - tried + (weights is not None) < needed:
+            return None
+        sums += _adds_up(values[last], values[:last], _UNLABELLED_TOLERANCE)
     if sums and weights is not None and _adds_up(weights[last], weights[:last], _UNLABELLED_TOLERANCE):
         sums += 1
-    needed = 1 if has_blank else max(2, len(filled) - 1)
     if last >= _FEWEST_UNLABELLED_PARTS and sums >= needed:
         return Totals(last, "its numbers are the sums of the rows above")
     return None
@@ -113,6 +118,9 @@ def _is_average(value: float, parts: Vector) -> bool:
 
 
 def _averages(columns: list[Parsed], numbers: list[Vector], last: int) -> Totals | None:
+    # The last row alone nearly always settles it.
+    if not _labels([column._replace(cells=column.cells[last:]) for column in columns], _AVERAGE):
+        return None
     labels = _labels(columns, _AVERAGE)
     if list(labels) == [last] and any(_is_average(values[last], values[:last]) for values in numbers):
         return Totals(last, f"it is labelled {quoted(labels[last])}")

@@ -11,7 +11,7 @@ from agrupa.kernels.jit import ByteBuffer, Bytes, IndexMatrix, Indices, Matrix, 
 from agrupa.tables.raw import EXACT_INTEGERS
 
 OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
-_QUOTE, _BACKSLASH, _COMMA, _COLON = b'"\\,:'
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _POINT = b'"\\,:.'
 _WHITE_SPACE = tuple(b" \t\n\r")
 _NULL = tuple(b"null")
 _NAN = tuple(b"NaN")
@@ -79,7 +79,7 @@ def _read_cell(text: Bytes, at: int, length: int, numbers: Matrix, row: int, pla
     for entry in range(max(length, 1)):
         if length:
             at = _after_mark(text, at, _COMMA if entry else OPEN_LIST)
-        value, at = read_decimal(text, at, len(text))
+        value, at = read_decimal(text, at, len(text), _POINT)
         numbers[row, place + entry] = value
         # A large integer may be an id, whose digits a float would lose.
         if not abs(value) < EXACT_INTEGERS:

@@ -14,16 +14,18 @@ import pyarrow.csv as arrow_csv
 from agrupa import context
 from agrupa.context import Cost
 from agrupa.errors import TableError, UnreadableError
+from agrupa.schemas.columns import ColumnsRequest
 from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.arrow.arrow_input import cells_from_arrow
 from agrupa.tables.grids.grid import Lines, trimmed
 from agrupa.tables.grids.header_rows import Row, filled
 from agrupa.tables.grids.layout import find_layout
 from agrupa.tables.grids.matrix_grid import read_matrix_text
+from agrupa.tables.ids import may_head_ids
 from agrupa.tables.number_text import looks_numeric
 from agrupa.tables.raw import RawTable, check_width, is_text
 from agrupa.tables.rows import Rows
-from agrupa.tables.text import csv_cleaning, csv_text
+from agrupa.tables.text import csv_cleaning, csv_scanner, csv_text
 from agrupa.tables.text.csv_delimiter import choose_delimiter
 
 _EXCEL_HINT = re.compile(r'"?sep=([\t!#-~])"?[^\w\r\n]*\r?\n', re.IGNORECASE)
@@ -31,6 +33,9 @@ _EXCEL_HINT = re.compile(r'"?sep=([\t!#-~])"?[^\w\r\n]*\r?\n', re.IGNORECASE)
 _LARGE_TEXT = 2**16
 # The rows that show which columns hold decimals. A wrong guess only costs a second reading.
 _DECIMAL_ROWS = 20
+_WHOLE_OR_EMPTY = re.compile(r"(0|-?[1-9][0-9]{0,14})?")
+# These options may use a cell as it is spelled: as an id, a level or a code for a gap.
+_OPTIONS_ON_SPELLING = ("id_column", "columns", "missing_values", "model")
 # What each of Arrow's threads parses at a time. No row may be longer.
 _BLOCK_BYTES = 2**21
 # The bytes and nanoseconds that Python's reader takes for each character, and for each cell of an empty row.
@@ -69,6 +74,23 @@ def _find_decimals(rows: list[Row], decimal: str | None) -> _Decimals:
         if places:
             return _Decimals(mark, places)
     return _Decimals()
+
+
+def _column_kinds(
+    names: list[str], rows: list[Row], decimals: _Decimals, options: ReadingOptions
+) -> list[int]:
+    """What the scanner is to read each column as. Whole numbers stay text wherever that could matter."""
+    kinds = [csv_scanner.TEXT] * len(rows[0])
+    for place in decimals.places:
+        kinds[place] = csv_scanner.DECIMAL
+    shows_cells = isinstance(options, ColumnsRequest)
+    if shows_cells or any(getattr(options, option, None) for option in _OPTIONS_ON_SPELLING):
+        return kinds
+    for place, cells in enumerate(zip(*rows[:_DECIMAL_ROWS], strict=False)):
+        is_whole = any(cells) and all(map(_WHOLE_OR_EMPTY.fullmatch, cells))
+        if is_whole and not (names and may_head_ids(names[place].strip())):
+            kinds[place] = csv_scanner.WHOLE
+    return kinds
 
 
 def _read_with_arrow(data: bytes, delimiter: str, cell_count: int, decimals: _Decimals) -> list[Any] | None:
@@ -207,7 +229,7 @@ def _text_and_delimiter(data: Any, options: ReadingOptions) -> tuple[str, str]:
 
 
 def read_csv(data: Any, options: ReadingOptions, keep_text: bool = False) -> RawTable:
-    """The table in a CSV file. Large columns of plain decimals come as numbers, unless `keep_text` is set."""
+    """The table in a CSV file. Large columns of plain numbers come as numbers, unless `keep_text` is set."""
     text, delimiter = _text_and_delimiter(data, options)
     if getattr(options, "distances", None) == "square":
         return read_matrix_text(text, delimiter, options)
@@ -228,17 +250,25 @@ def read_csv(data: Any, options: ReadingOptions, keep_text: bool = False) -> Raw
 
     # Empty rows count from the header on. With no header, the table starts at its first filled row.
     start = head[first].start_with_empty if names else head[first].start
-    text = text[start.offset :]
-    body = _Body(text, start.line, delimiter, width)
     decimals = _Decimals()
-    if len(text) > _LARGE_TEXT and not keep_text:
+    columns = None
+    lines = Lines(start.line)
+    if len(text) - start.offset > _LARGE_TEXT and not keep_text:
         decimals = _find_decimals(rows, options.decimal)
-    regular = None
-    if _used_width(rows[0]) <= width <= len(rows[0]):
-        regular = _read_regular(body, len(rows[0]), decimals)
-    columns, lines = regular or _read_irregular(body)
+        if width == len(rows[0]):
+            kinds = _column_kinds(names or [], rows, decimals, options)
+            columns = csv_scanner.read_plain(text, start.offset, delimiter, decimals.mark or ".", kinds)
+    if columns is None:
+        text = text[start.offset :]
+        body = _Body(text, start.line, delimiter, width)
+        regular = None
+        if _used_width(rows[0]) <= width <= len(rows[0]):
+            regular = _read_regular(body, len(rows[0]), decimals)
+        columns, lines = regular or _read_irregular(body)
 
     # Trimming comes first, while an empty cell still differs from a typed "NaN".
     raw = trimmed(names, columns, lines)
-    columns = [cells_from_arrow("", column) for column in raw.columns]
+    columns = [
+        cells if isinstance(cells, np.ndarray) else cells_from_arrow("", cells) for cells in raw.columns
+    ]
     return replace(raw, columns=columns, delimiter=delimiter, proven_decimal=decimals.mark)
