@@ -33,8 +33,9 @@ class _PlainRoute(Route):
 
 def add_routes(app: FastAPI) -> None:
     """Add a route for each analysis in the contract; and the probes, metrics and page, which need no key."""
+    # Routes are tried in order, so these go before those of the docs.
     for endpoint in contract.endpoints().values():
-        app.routes.append(_PlainRoute(f"/{endpoint.name}", _analysis(endpoint), methods=["POST"]))
+        app.routes.insert(0, _PlainRoute(f"/{endpoint.name}", _analysis(endpoint), methods=["POST"]))
     app.add_api_route("/health", _health)
     app.add_api_route("/ready", _ready)
     app.add_api_route("/metrics", _metrics)

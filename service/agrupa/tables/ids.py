@@ -60,6 +60,7 @@ def is_unnamed(header: str) -> bool:
     return bool(_NO_NAME.fullmatch(header))
 
 
+@lru_cache(maxsize=4096)
 def may_head_ids(header: str) -> bool:
     """Whether whole numbers under this header could be taken for ids."""
     return is_unnamed(header) or any(_name_suggests_id(header))

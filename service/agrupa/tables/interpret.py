@@ -144,7 +144,11 @@ def interpret(
     read = Vectors(reading.rows, len(raw.columns))
     columns = []
     with_stray_cells = []
+    plain = reading.plain.difference(specs, (label_name, weight_name)) if wanted is None else ()
     for name, parsed in reading.columns.items():
+        if name in plain:
+            columns.append(Column(name, "numeric", "feature", parsed.cells))
+            continue
         spec = stored_types.with_stored_type(name, specs.get(name), stored.get(name))
         is_wanted = None if wanted is None else name in wanted
         try:

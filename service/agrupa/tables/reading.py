@@ -1,5 +1,6 @@
 """The first half of interpreting a table: which rows are kept, what names them, and their cells as numbers."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -13,7 +14,7 @@ from agrupa.tables import stored_types, vectors
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.column_types import carried
 from agrupa.tables.given import given_ids
-from agrupa.tables.ids import could_be_id, sent_row_names
+from agrupa.tables.ids import could_be_id, may_head_ids, sent_row_names
 from agrupa.tables.missing_codes import without_codes
 from agrupa.tables.raw import Cells, RawTable, StoredType
 from agrupa.tables.rows import Rows
@@ -45,6 +46,21 @@ class Reading(NamedTuple):
     columns: dict[str, Parsed]
     # The columns that only name rows: the id, and any others like it.
     naming: dict[str, Column]
+    # The columns that can only be numeric features. Most are such, and a wide table has thousands.
+    plain: set[str]
+
+
+def _starts_with_a_number(column: Parsed) -> bool:
+    numbers = column.numbers
+    return numbers is not None and numbers is column.cells and len(numbers) > 0 and not math.isnan(numbers[0])
+
+
+def _plain_columns(parsed: list[Parsed], plan: ColumnPlan) -> set[str]:
+    """Those that came as numbers, start with one, and have nothing in their name or type to make them more."""
+    names = {
+        column.name for column in parsed if _starts_with_a_number(column) and not may_head_ids(column.name)
+    }
+    return names.difference(plan.stored, plan.unnamed)
 
 
 def _naming_columns(parsed: list[Parsed], plan: ColumnPlan) -> list[str]:
@@ -80,7 +96,8 @@ def read_rows(raw: RawTable, options: ReadingOptions, plan: ColumnPlan, ids: Cel
     row_ids = given_ids(ids, rows.sent)
     naming = {}
     columns = dict(zip(plan.names, parsed, strict=True))
-    for name in _naming_columns(parsed, plan):
+    plain = _plain_columns(parsed, plan)
+    for name in _naming_columns([column for column in parsed if column.name not in plain], plan):
         column = columns[name]
         vectors.refuse_lists(column, rows, "id_column")
         if row_ids is None:
@@ -92,7 +109,7 @@ def read_rows(raw: RawTable, options: ReadingOptions, plan: ColumnPlan, ids: Cel
 
     if totals and not totals.is_certain:
         raise totals_error(totals, rows)
-    return Reading(kept, rows, columns, naming)
+    return Reading(kept, rows, columns, naming, plain - naming.keys())
 
 
 def without_missing_codes(
@@ -108,4 +125,4 @@ def without_missing_codes(
     ]
     kept = replace(reading.kept, columns=emptied, matrix=None)
     parsed = parse_columns(kept, plan.names, options.decimal, plan.numeric, options.stray_cells)
-    return reading._replace(kept=kept, columns=dict(zip(plan.names, parsed, strict=True)))
+    return reading._replace(kept=kept, columns=dict(zip(plan.names, parsed, strict=True)), plain=set())

@@ -14,6 +14,8 @@ _LEAST_SAMPLE = 512
 _LEAF_ROWS = 16
 _PROBES = 8
 _MOST_SHARE_FOR_BOXES = 0.3
+# Beyond this width a leaf outgrows the first-level cache, and the share falls in proportion.
+_CACHED_WIDTH = 80
 
 
 def _share_of_leaves_visited(rows: Matrix) -> float:
@@ -35,4 +37,5 @@ def _share_of_leaves_visited(rows: Matrix) -> float:
 
 def boxes_skip_little(rows: Matrix) -> bool:
     """Whether a scan of all `rows` (n × p) is the faster. For few rows, or narrow ones, it never is."""
-    return is_large_enough(rows) and _share_of_leaves_visited(rows) > _MOST_SHARE_FOR_BOXES
+    most_share = _MOST_SHARE_FOR_BOXES * min(1, _CACHED_WIDTH / rows.shape[1])
+    return is_large_enough(rows) and _share_of_leaves_visited(rows) > most_share

@@ -25,8 +25,10 @@ from agrupa.parallel import stage
 
 # A round searches for this share of the clusters. Fewer would waste fewer searches, and take more rounds.
 _SHARE_SEARCHED = 1 / 8
+# But it multiplies this many terms at least, which takes about as long as the rest of a round.
+_LEAST_TERMS = 50_000_000
 # The screen is made anew when less than this share of its rows is in use.
-_LEAST_FILL = 0.85
+_LEAST_FILL = 0.75
 # So few clusters are merged faster one by one.
 _FEW_CLUSTERS = 128
 # Tables take about five searches for each row, and under 200 rounds. Past these, as with many ties, boxes take over.
@@ -43,17 +45,19 @@ class Clusters(NamedTuple):
     first_rows: Indices
 
 
-def _next_queries(nearest: Indices, costs: Vector, sizes: Vector) -> Indices:
+def _next_queries(nearest: Indices, costs: Vector, clusters: Clusters) -> Indices:
     """Of the clusters whose nearest is unknown: the tips of chains, and then those with the lowest costs.
 
     Merging brings no cluster nearer, so a former cost is a lower bound.
     """
-    is_unknown = (nearest == _UNKNOWN) & (sizes > 0)
+    is_unknown = (nearest == _UNKNOWN) & (clusters.sizes > 0)
     priorities = np.where(is_unknown, costs, np.inf)
     tips = nearest[nearest != _UNKNOWN]
     priorities[tips[is_unknown[tips]]] = -np.inf
-    count = min(np.count_nonzero(is_unknown), int(_SHARE_SEARCHED * len(sizes)))
-    return np.sort(np.argsort(priorities, kind="stable")[:count])
+    count = max(int(_SHARE_SEARCHED * len(nearest)), _LEAST_TERMS // clusters.centres.size)
+    if count >= np.count_nonzero(is_unknown):
+        return np.flatnonzero(is_unknown)
+    return np.sort(np.argpartition(priorities, count)[:count])
 
 
 def _merge_pairs(clusters: Clusters, screen: Screen, a: Indices, b: Indices) -> None:
@@ -94,7 +98,7 @@ def merge_by_screen(clusters: Clusters, merges: Merges) -> Clusters:
         if count - done <= _FEW_CLUSTERS or searches > _MOST_SEARCHES_PER_ROW * count:
             break
         places = np.arange(len(nearest))
-        queries = _next_queries(nearest, costs, clusters.sizes)
+        queries = _next_queries(nearest, costs, clusters)
         with stage("tree", done / count):
             search_screen(screen, lists_for(places.astype(float), nearest[:, None], costs[:, None]), queries)
         searches += len(queries)
@@ -105,7 +109,9 @@ def merge_by_screen(clusters: Clusters, merges: Merges) -> Clusters:
         merges.b[done : done + len(a)] = clusters.first_rows[b]
         done += len(a)
         _merge_pairs(clusters, screen, a, b)
-        nearest[np.isin(nearest, [a, b], kind="table")] = _UNKNOWN
+        has_merged = np.zeros(len(nearest), bool)
+        has_merged[a] = has_merged[b] = True
+        nearest[has_merged[nearest]] = _UNKNOWN
 
         if count - done < _LEAST_FILL * len(nearest):
             clusters, kept = _remaining(clusters)

@@ -38,7 +38,9 @@ class Pool:
         self.is_compiling = False
         self.on_restart: Callable[[], None] = lambda: None
         free_memory = min(_FREE_MEMORY, int(_FREE_SHARE_OF_BUDGET * self.admission.budget))
-        self._setup = protocol.Setup(loader, settings, free_memory)
+        # Working the budget out reads the cgroup's files, which no job should have to.
+        settled = settings.model_copy(update={"memory_budget": self.admission.budget})
+        self._setup = protocol.Setup(loader, settled, free_memory)
         self._idle: list[Worker] = []
         # The requests that wait for a worker.
         self._urgent: deque[asyncio.Future[Worker]] = deque()
