@@ -1,7 +1,6 @@
 """Nearest centres from float32 lower bounds (see `sketch`), and float64 distances where those do not decide.
 
 A row's centres are measured in the order of their bounds, until the next bound rules out the rest: first
-from agrupa.kernels.distances.pair import squared_distance
 from the coarse copies, if there are any, and then in float64 if those leave a doubt.
 """
 
