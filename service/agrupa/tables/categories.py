@@ -12,7 +12,7 @@ from agrupa.context import Cost, hold, warn
 from agrupa.errors import OptionError, TableError, listed, quoted
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.tables.number_text import NOT_AVAILABLE
-from agrupa.tables.raw import EXACT_INTEGERS, Cells, as_text, is_text
+from agrupa.tables.raw import EXACT_INTEGERS, Cells, as_arrow, as_text, is_text
 from agrupa.tables.rows import Rows
 from agrupa.tables.table import Level
 
@@ -99,7 +99,7 @@ def distinct_values(cells: Cells) -> Distinct:
     """A column's distinct values, in the order in which they first appear."""
     if isinstance(cells, np.ndarray):
         # Adding zero turns -0.0 into 0.0.
-        cells = pa.array(cells + 0.0, from_pandas=False, mask=np.isnan(cells))
+        cells = as_arrow(cells + 0.0)
     if pa.types.is_temporal(cells.type):
         cells = cells.cast(pa.string())
     encoded = cells.dictionary_encode()

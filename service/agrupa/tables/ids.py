@@ -14,7 +14,7 @@ from agrupa.tables.categories import starts_with_yes_or_no
 from agrupa.tables.cells import Parsed
 from agrupa.tables.dates import holds_dates
 from agrupa.tables.number_text import blank_to_null
-from agrupa.tables.raw import EXACT_INTEGERS, Cells, as_text
+from agrupa.tables.raw import EXACT_INTEGERS, Cells, as_arrow, as_text
 from agrupa.tables.rows import Rows
 
 _ID_NAME = re.compile(
@@ -114,7 +114,7 @@ def row_names(parsed: Parsed) -> Any:
     if isinstance(cells, np.ndarray):
         if (np.abs(cells) >= EXACT_INTEGERS).any() or not parsed.is_whole:
             return _as_texts(cells)
-        cells = pa.array(cells, mask=np.isnan(cells)).cast(pa.int64())
+        cells = as_arrow(cells).cast(pa.int64())
     if not pa.types.is_integer(cells.type):
         texts = blank_to_null(cells.cast(pa.string()))
         is_whole = not texts.null_count and parsed.is_whole

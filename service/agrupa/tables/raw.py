@@ -85,6 +85,11 @@ def from_matrix(matrix: Matrix, names: list[str] | None = None) -> RawTable:
     return RawTable(names, list(matrix.T), matrix)
 
 
+def as_arrow(cells: Cells) -> Any:
+    """Cells as an Arrow array, with null for NaN."""
+    return pa.array(cells, mask=np.isnan(cells)) if isinstance(cells, np.ndarray) else cells
+
+
 def is_text(cells: Cells) -> bool:
     """Whether a column holds strings."""
     return not isinstance(cells, np.ndarray) and pa.types.is_string(cells.type)

@@ -11,14 +11,14 @@ from agrupa.errors import TableError
 from agrupa.kernels.jit import Vector
 from agrupa.parallel import spans
 from agrupa.schemas.table import ReadingOptions
-from agrupa.tables.arrow.arrow_cells import as_arrow, is_opaque
+from agrupa.tables.arrow.arrow_cells import is_opaque
 from agrupa.tables.arrow.arrow_extensions import extension_of
 from agrupa.tables.cells import Parsed, parse_columns
 from agrupa.tables.limits import admit_unpacked
 from agrupa.tables.lists import as_json_text, cell_count, holds_lists, is_mixed
 from agrupa.tables.names import column_names, declared_names
 from agrupa.tables.number_text import blank_to_null
-from agrupa.tables.raw import EXACT_INTEGERS, Cells, RawTable
+from agrupa.tables.raw import EXACT_INTEGERS, Cells, RawTable, as_arrow
 from agrupa.tables.text_sizes import decoded_size, is_binary_type, is_text_type
 
 # No leading zero, as codes have, and no more than the 15 digits that a float always keeps, as long ids have.

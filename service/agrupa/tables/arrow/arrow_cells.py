@@ -17,7 +17,7 @@ from agrupa.tables.arrow.arrow_extensions import (
 )
 from agrupa.tables.limits import admit_unpacked
 from agrupa.tables.lists import as_floats, is_list_type, is_number_type
-from agrupa.tables.raw import Cells, is_text
+from agrupa.tables.raw import Cells, as_arrow, is_text
 from agrupa.tables.text_sizes import decoded_size, entries_of, is_text_type, is_view_type
 
 _FLOAT = pa.float64()
@@ -25,11 +25,6 @@ _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 # Holds every decimal that has no fraction.
 _WHOLE_DECIMAL = pa.decimal256(76, 0)
 _MONTH_DAY_NANO = pa.month_day_nano_interval()
-
-
-def as_arrow(cells: Cells) -> Any:
-    """Cells as an Arrow array, with null for NaN."""
-    return pa.array(cells, mask=np.isnan(cells)) if isinstance(cells, np.ndarray) else cells
 
 
 def _numbers(array: Any) -> Cells:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agrupa.context import Cost, hold
-from agrupa.tables.arrow.arrow_cells import as_arrow, column_cells
+from agrupa.tables.arrow.arrow_cells import column_cells
 from agrupa.tables.arrow.pandas_metadata import index_columns
 from agrupa.tables.categories import distinct_values, truth
 from agrupa.tables.cells import Parsed
@@ -18,7 +18,7 @@ from agrupa.tables.dates import holds_dates
 from agrupa.tables.ids import could_be_id
 from agrupa.tables.lists import holds_lists
 from agrupa.tables.number_text import find_digits
-from agrupa.tables.raw import Cells, StoredType, is_text
+from agrupa.tables.raw import Cells, StoredType, as_arrow, is_text
 from agrupa.tables.table import Level
 
 # By a column's name: index, nominal, or ordinal with its levels if their order is known.

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agrupa.errors import TableError, listed
-from agrupa.tables.arrow.arrow_cells import as_arrow
 from agrupa.tables.arrow.arrow_extensions import extension_of
 from agrupa.tables.arrow.arrow_input import cells_from_arrow
 from agrupa.tables.cells import Parsed
 from agrupa.tables.ids import could_be_id
 from agrupa.tables.lists import as_floats, is_list_type, is_number_type
+from agrupa.tables.raw import as_arrow
 from agrupa.tables.text_sizes import is_binary_type, is_text_type
 
 # Holds both int64 and uint64.

@@ -14,13 +14,13 @@ from agrupa import context
 from agrupa.context import Cost
 from agrupa.errors import TableError
 from agrupa.parallel import spans
-from agrupa.tables.arrow.arrow_cells import as_arrow, column_cells
+from agrupa.tables.arrow.arrow_cells import column_cells
 from agrupa.tables.arrow.arrow_declarations import Declarations
 from agrupa.tables.arrow.arrow_input import from_arrow, raw_table
 from agrupa.tables.arrow.pandas_metadata import range_column
 from agrupa.tables.arrow.parquet_file import has_nested_dictionaries
 from agrupa.tables.arrow.parquet_text import TextMeter, TextSize, cost_of_pages, rows_within, text_places
-from agrupa.tables.raw import RawTable, find_empty_rows
+from agrupa.tables.raw import RawTable, as_arrow, find_empty_rows
 from agrupa.tables.sources.common_types import common_schema, conformed, unlike
 from agrupa.tables.sources.discovery import find_files
 from agrupa.tables.sources.footers import SourceFile, declared_in_all, has_long_numbers, read_footers
