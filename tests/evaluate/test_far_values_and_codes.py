@@ -22,3 +22,9 @@ def test_hamming_is_explained_by_column(service):
     assert [partial["similarity"] for partial in codes["partials"]] == [1, 0]
     bits = service("distances", data=[[1, 0], [1, None], [0, 1], [0, 1]], missing="mean", **options)
     assert bits["explanation"]["contingency"] == {"a": 1, "b": 0, "c": 1, "d": 0}
+
+
+@pytest.mark.parametrize("covariance", ["auto", "tied"])
+def test_a_mixture_keeps_its_groups_beside_a_far_value(service, rng, covariance):
+    values = np.r_[1e20, rng.normal(size=60), rng.normal(30, size=40)]
+    assert service("mixture", data=values, k=3, covariance=covariance)["sizes"] == [1, 60, 40]

@@ -104,3 +104,21 @@ def test_columns_that_are_named_like_a_layout_stay_columns(service):
 )
 def test_a_broken_layout_names_its_fault(service, data, named):
     assert named in service.refusal("distances", json.dumps({"data": data}), JSON).detail
+
+
+@pytest.mark.parametrize("index", [list(range(30)), NAMES])
+def test_rows_under_their_index_are_never_read_as_columns(service, index):
+    frame = FRAME.set_axis(index)
+    text = frame.to_json(orient="index")
+    assert service.refusal("distances", text, JSON).code == "ambiguous_layout"
+    told_by_types = sent(
+        service, frame.assign(kind="a").to_json(orient="index"), query="&features=data,model,z"
+    )
+    for answer in (sent(service, text, "body", "&orient=index"), told_by_types):
+        assert (answer["ids"], answer["scaled"]) == (index, FRAME.to_numpy().tolist())
+
+
+def test_a_wide_frame_in_the_default_layout(service):
+    wide = FRAME.set_axis(NAMES).T
+    assert sent(service, wide.reset_index(drop=True).to_json())["scaled"] == wide.to_numpy().tolist()
+    assert sent(service, wide.to_json(), query="&orient=columns")["ids"] == list(FRAME)

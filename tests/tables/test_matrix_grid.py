@@ -40,6 +40,7 @@ FILES = {
     "short rows, no names": ("0\n2,0\n7,5,0\n9.5,7.5,2.5,0\n", None),
     "short rows, no diagonal": ("2\n7,5\n9.5,7.5,2.5\n", None),
     "upper, no names": (",2,7,9.5\n,,5,7.5\n,,,2.5\n,,,\n", None),
+    "numbered from 0": ("0 1 2 3\n0\n1 2\n2 7 5\n3 9.5 7.5 2.5\n", [0, 1, 2, 3]),
     "a title": ("Road distances\nA,0\nB,2,0\nC,7,5,0\nD,9.5,7.5,2.5,0\n", LETTERS),
     "dashes": (",A,B,C,D\nA,-,2,7,9.5\nB,2,-,5,7.5\nC,7,5,-,2.5\nD,9.5,7.5,2.5,-\n", LETTERS),
 }
@@ -84,3 +85,20 @@ def test_damaged_files_are_read_or_refused(service, rng):
             except AgrupaError:
                 continue
             assert 2 * len(answer["condensed"]) == answer["n"] * (answer["n"] - 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "option"),
+    [
+        ("610,456,291,132\nNA,2,7,9.5\nNA,NA,5,7.5\nNA,NA,NA,2.5\nNA,NA,NA,NA\n", "header=true"),
+        ("610,456,291,132\n2,7,9.5\n5,7.5\n2.5\n", "header=true"),
+        ("101,,,\n102,2,,\n103,7,5,\n104,9.5,7.5,2.5\n", "id_column=x0"),
+    ],
+)
+def test_codes_beside_a_triangle_are_not_taken_for_distances(service, text, option):
+    assert service.refusal(READ, text).code == "ambiguous_header"
+    assert service.file(f"{READ}&{option}", text)["condensed"] == CONDENSED
+
+
+def test_whole_distances_are_not_taken_for_codes(service):
+    assert service.file(READ, "210\n700,520\n950,750,260\n")["condensed"] == [210, 700, 950, 520, 750, 260]

@@ -146,3 +146,9 @@ def test_a_missing_code_is_no_level(service, data_root, monkeypatch):
     write(data_root / "0.parquet", colour=["red", "red", "blue", "blue", "refused"])
     readings = Route.to_source(service, ".").readings(missing_values=["refused"])
     assert readings == {"colour": ("nominal", "feature", ["blue", "red"])}
+
+
+def test_a_distance_matrix_is_not_taken_for_data(service, data_root):
+    write(data_root / "d.parquet", name=list("ABC"), A=[0, 2.5, 7], B=[2.5, 0, 5], C=[7, 5, 0.0])
+    assert service.refusal("kmeans", source="d.parquet", k=2).code == "distances_as_data"
+    assert service("kmedoids", source="d.parquet", k=2, distances="square")["labels"] == [0, 0, 1]

@@ -284,3 +284,12 @@ def test_from_python_and_the_command_line(sav, tmp_path, capfd):
     assert agrupa.run("kmedoids", path, k=2, missing="drop").labels == [0, 0, 0, 1, 1, None]
     assert main(["kmedoids", str(path), "--k", "2", "--missing", "drop"]) == 0
     assert json.loads(capfd.readouterr().out)["labels"] == [0, 0, 0, 1, 1, None]
+
+
+@pytest.mark.parametrize("packing", [{}, {"row_compress": True}, {"compress": True}])
+def test_a_file_with_no_row_count_that_is_cut_inside_a_row_is_refused(service, sav, packing):
+    columns = {"a": [1.5, 2, 3.5, 4], "note": ["a long text, of three slots", "b", "c", "d"], "c": [0.5] * 4}
+    body = with_row_count(sav(columns, note="A document", **packing), -1)
+    assert len(read_spss(body, ReadingOptions())) == 4
+    for cut in (1, 8, 13, 16):
+        assert service.refusal("columns", body[:-cut], SPSS).code == "unreadable_body"

@@ -115,10 +115,9 @@ def _given_matrix(request: Request[MeasureOptions]) -> _Given:
 
 def read_measurements(request: Request[MeasureOptions], label_column: str | None = None) -> Dataset:
     """The request's table, unless it holds distances and `features` does not say that they are meant as data."""
-    dataset = read_dataset(request, label_column)
-    if dataset.whole is not None and request.options.features is None:
-        refuse_distances_as_data(dataset.whole.table)
-    return dataset
+    if request.options.features is None:
+        return read_dataset(request, label_column, refuse_distances_as_data)
+    return read_dataset(request, label_column)
 
 
 def read_distances(request: Request[MeasureOptions]) -> Dataset:

@@ -1,5 +1,6 @@
 """From a request to a Dataset: a table in memory, or a source in batches."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,12 @@ def _with_given_weights(table: Table, cells: Cells) -> Table:
     return with_weights(table, given_numbers(cells, table.rows.sent, "weights")[table.rows.numbers()])
 
 
-def read_dataset(request: Request[TableOptions], label_column: str | None = None) -> Dataset:
-    """The request's table, typed but not prepared."""
+def read_dataset(
+    request: Request[TableOptions],
+    label_column: str | None = None,
+    check: Callable[[Table], None] = lambda table: None,
+) -> Dataset:
+    """The request's table, typed but not prepared. `check` sees it first, or the first rows of a source."""
     options = request.options
     if request.batches_from:
         source, runner = request.batches_from
@@ -78,6 +83,7 @@ def read_dataset(request: Request[TableOptions], label_column: str | None = None
             head = column_types.head_of(source)
             hold(cost_of_typing(head.columns))
             typed = interpret.interpret(head, options, options.features, None, label_column)
+            check(typed)
             headers = [column.header() for column in typed.columns]
             stored = stored_types.by_name(head, source.schema.names)
             del head, typed
@@ -85,6 +91,7 @@ def read_dataset(request: Request[TableOptions], label_column: str | None = None
         return Partitioned(source, runner, columns, options)
     raw = read_raw(request)
     table = interpret.interpret(raw, options, options.features, request.cells("ids"), label_column)
+    check(table)
     if (cells := request.cells("weights")) is not None:
         table = _with_given_weights(table, cells)
     dataset = _in_memory(request, raw, table)

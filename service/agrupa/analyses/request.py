@@ -33,7 +33,7 @@ class Request(Generic[Options]):
     def table(self, name: str) -> RawTable:
         """Read a table that was sent."""
         with self.reading.collecting():
-            return json_input.read_table(self.bulk.pop(name), name)
+            return json_input.read_table(self.bulk.pop(name), name, self.options.orient)
 
     def cells(self, name: str) -> Cells | None:
         """Read a list, if it was sent."""

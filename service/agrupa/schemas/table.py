@@ -103,6 +103,8 @@ class ReadingOptions(Options):
     in place of the file's own."""
     sheet: str | RowNumber | None = None
     """Workbooks: the sheet's name, or its position from 0."""
+    orient: Literal["columns", "index"] | None = None
+    """JSON that is an object of objects, as pandas writes: whether each inner one is a column or a row."""
     missing_values: list[Level] | None = Field(default=None, max_length=100)
     """Codes that mean a missing cell, such as [-99]. Left out, /analyze looks for the usual ones."""
     stray_cells: Literal["error", "missing", "number"] = "error"

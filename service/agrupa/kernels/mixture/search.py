@@ -9,6 +9,7 @@ from agrupa.kernels.jit import Indices, Matrix, Vector, indices
 from agrupa.kernels.mixture.em import Observations, Run
 from agrupa.kernels.mixture.maximisation import LEAST_RESIDUAL, maximise
 from agrupa.kernels.mixture.model import SPHERICAL, TIED, Limits, Parameters
+from agrupa.kernels.mixture.starts import nearby_centre
 from agrupa.kernels.statistics.moments import group_moments
 from agrupa.parallel import parallel_map
 
@@ -55,8 +56,9 @@ class Search:
             floors = np.full(width, floors.mean())
         self.limits = Limits(covariance, floors, indices(width))
         self.one_group = Parameters.blank(layout, 1, covariance >= TIED)
+        numbers = np.ascontiguousarray(observations.rows[:, layout.numbers])
         if width:
-            moments = group_moments(np.ascontiguousarray(observations.rows[:, layout.numbers]))
+            moments = group_moments(numbers)
             variances = np.maximum(moments.variance[0], floors)
             self.one_group.means[:] = np.nan_to_num(moments.mean)
             self.one_group.roots[:] /= np.sqrt(variances)[:, None]
@@ -65,6 +67,7 @@ class Search:
                 observations, _SETTLING_ITERATIONS, _ROUGH_TOL
             )
             self.limits.may_rest[:] = self._may_rest(variances)
+        self._centre = nearby_centre(self.one_group.means[0], numbers)
 
     def _may_rest(self, variances: Vector) -> Indices:
         """The columns that are coarse, or that other columns decide in the whole table as well."""
@@ -82,7 +85,7 @@ class Search:
         """A run that starts with the parameters of the labelled groups, of its own rows or of others."""
         observations = observations or self.observations
         parameters = Parameters.blank(observations.layout, k, self.limits.covariance >= TIED)
-        parameters.means[:] = self.one_group.means
+        parameters.means[:] = self._centre
         parameters.roots[:] = self.one_group.roots
         parameters.precisions[:] = self.one_group.precisions
         sums = observations.sums(parameters, labels)

@@ -4,12 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
+from agrupa.kernels.distances.coordinates import evenly_spaced
 from agrupa.kernels.distances.formulas import EUCLIDEAN
 from agrupa.kernels.distances.space import make_space
 from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.hierarchy.build import build_tree
 from agrupa.kernels.hierarchy.tree import Tree
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.linear_algebra import RANK_TOLERANCE
 from agrupa.kernels.mixture.em import Observations
 from agrupa.kernels.partition.iterations import lloyd
@@ -28,6 +29,19 @@ _STANDARDISED, _WHITENED, _RAW, _HALF_WHITENED = range(4)
 VIEWS = 4
 # The first start that is a single short run of k-means.
 QUICK_START = 2 * VIEWS
+# This many rows show where most of a column's values are.
+_PROBED_ROWS = 31
+# Squares about a centre that is this many times their spread away keep under four digits.
+_TOO_FAR = 1e6
+
+
+def nearby_centre(means: Vector, numbers: Matrix) -> Vector:
+    """The `means` of `numbers` (n, p), but a middle value in a column whose mean a few far values have carried off."""
+    probe = np.sort(numbers[evenly_spaced(len(numbers), _PROBED_ROWS)], axis=0)
+    # Gaps sort last.
+    known = np.count_nonzero(~np.isnan(probe), axis=0)
+    low, middle, high = (probe[known * quarter // 4, np.arange(len(means))] for quarter in (1, 2, 3))
+    return np.where((high > low) & (np.abs(means - middle) > _TOO_FAR * (high - low)), middle, means)
 
 
 class Starts:
@@ -37,7 +51,8 @@ class Starts:
         layout = observations.layout
         numbers = observations.rows[:, layout.numbers]
         known = np.maximum(np.count_nonzero(~np.isnan(numbers), axis=0), 1)
-        self.centred: Matrix = np.nan_to_num(numbers - np.nansum(numbers, axis=0) / known)
+        centre = nearby_centre(np.nansum(numbers, axis=0) / known, numbers)
+        self.centred: Matrix = np.nan_to_num(numbers - centre)
         spreads = self.centred.std(axis=0)
         self.standardised: Matrix = self.centred / np.where(spreads > 0, spreads, 1)
         levels = np.rint(observations.rows[:, layout.categories] * layout.spacings) % MOST_INDICATORS

@@ -30,6 +30,10 @@ _MOST_LINES = 2 * MAX_COLUMNS
 _MOST_TITLE_LINES = 100
 # A shorter run of consecutive numbers may well be distances.
 _FEWEST_COUNTED = 3
+# One row is seldom this many times as far from the others as any two of those are from each other.
+_FARTHEST_ROW = 3
+# About this many lines show what the distances are like.
+_JUDGED_LINES = 50
 
 
 class _Line(NamedTuple):
@@ -148,12 +152,28 @@ def _is_header_of_numbers(top: _Line, below: list[_Line]) -> bool:
     return are_names or (len(labels) == len(rows) and _counts_up(labels))
 
 
+def _could_be_codes(edge: list[str], inner: list[str]) -> bool:
+    """Whether a triangle's longest row or column has distinct whole numbers that are unlike its other cells."""
+    if len(set(edge)) < max(len(edge), _FEWEST_COUNTED) or not all(map(str.isdecimal, edge)):
+        return False
+    if _counts_up(edge):
+        return True
+    distances = [float(text) for text in inner if text.isdecimal()]
+    if 2 * len(distances) < len(inner):
+        return True
+    return max(map(float, edge)) > _FARTHEST_ROW * max(distances, default=np.inf)
+
+
 def _may_hide_names(rows: list[_Line]) -> bool:
-    """Whether a first row or column that counts up could as well be part of a triangle without its diagonal."""
+    """Whether a first row or column could be names, or as well be part of a triangle without its diagonal."""
     filled = [line for line in rows if len(line.cells)]
     has_diagonal = any(map(_is_zero, _values(filled[-1])[-1:]))
+    if has_diagonal:
+        return False
+    step = len(filled) // _JUDGED_LINES + 1
+    inner = [text for line in filled[1::step] for text in line.texts[1:] if not _is_blank(text)]
     edges = (filled[0].texts, [line.first for line in filled])
-    return not has_diagonal and any(len(edge) >= _FEWEST_COUNTED and _counts_up(edge) for edge in edges)
+    return any(_could_be_codes(edge, inner) for edge in edges)
 
 
 def _is_first_row(line: _Line, second: _Line, last: _Line) -> bool:
@@ -188,7 +208,7 @@ def _top_of(lines: list[_Line], header: bool | None) -> tuple[_Line | None, _Lin
 
 def _lacks_corner(names: list[str], rows: list[_Line], width: int) -> bool:
     """R writes no header over the rows' names. The widest row shows that, unless the diagonal is left out."""
-    has_diagonal = any(_is_zero(text) for line in (rows[0], rows[-1]) for text in line.texts[-1:])
+    has_diagonal = any(_is_zero(text) for line in (rows[0], rows[-1]) for text in line.texts[1:][-1:])
     repeats_names = [line.first for line in rows] == names and not has_diagonal
     return bool(names[0]) and (width == len(names) + 1 or repeats_names)
 

@@ -154,7 +154,7 @@ def _of_rows(rows: Any, option: str) -> RawTable:
     return _of_columns(None, (list(map(itemgetter(place), rows)) for place in range(len(first))), option)
 
 
-def _of_object(value: dict[str, Any], option: str) -> RawTable:
+def _of_object(value: dict[str, Any], option: str, orient: str | None) -> RawTable:
     """A table from an object of columns, or from one of pandas' layouts."""
     if json_pandas.is_layout(value) and _has_rows(value["data"]):
         table = read_table(value["data"], option)
@@ -167,18 +167,21 @@ def _of_object(value: dict[str, Any], option: str) -> RawTable:
         check_width(len(value))
         return _of_columns(list(value), columns, option)
     keys = list(dict.fromkeys(chain.from_iterable(columns)))
+    if (orient or json_pandas.orient_of(value, keys)) == "index":
+        table = _of_rows(list(columns), option)
+        return json_pandas.with_index(table, pa.array(list(value), pa.string()))
     _hold_cells(len(keys), len(value) + 1)
     table = _of_columns(list(value), (list(map(column.get, keys)) for column in columns), option)
     return json_pandas.with_index(table, pa.array(keys, pa.string()))
 
 
-def read_table(value: Any, option: str) -> RawTable:
+def read_table(value: Any, option: str, orient: str | None = None) -> RawTable:
     """The table in a bulk field that `parse_request` returned, whatever its shape."""
     if isinstance(value, RawTable):
         is_unread = any(isinstance(column, list) for column in value.columns)
         return _of_columns(value.names, value.columns, option) if is_unread else value
     if isinstance(value, dict):
-        return _of_object(value, option)
+        return _of_object(value, option, orient)
     if not isinstance(value, list | np.ndarray):
         raise TableError(
             f"`{option}` must be a list of rows, a list of records, an object of columns or a flat list.",

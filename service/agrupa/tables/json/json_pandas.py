@@ -1,8 +1,9 @@
-"""The layouts of pandas' `to_json` that carry an index: its default, `split` and `table`."""
+"""The layouts of pandas' `to_json` that carry an index: its default, `index`, `split` and `table`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,37 @@ from agrupa.tables.raw import Cells, RawTable, StoredType, as_text
 
 # The keys of `split`, of `table`, and of `split` with no index.
 LAYOUTS = ({"columns", "index", "data"}, {"schema", "data"}, {"columns", "data"})
+# The first rows and columns show which way round an object of objects is.
+_JUDGED = 50
 
 
 def is_layout(keys: Collection[str]) -> bool:
     """Whether these are the keys of `split` or `table`."""
     return set(keys) in LAYOUTS
+
+
+def _mixes_text_and_numbers(lines: Iterable[Iterable[Any]]) -> list[bool]:
+    kinds = [set(map(type, line)) for line in lines]
+    return [str in kind and not kind.isdisjoint((int, float)) for kind in kinds]
+
+
+def orient_of(objects: dict[str, dict[str, Any]], keys: list[str]) -> str:
+    """Whether objects with these `keys` are `columns`, as by default, or rows under their `index`."""
+    corner = [list(map(inner.get, keys[:_JUDGED])) for inner in islice(objects.values(), _JUDGED)]
+    mixed_objects = _mixes_text_and_numbers(corner)
+    mixed_keys = _mixes_text_and_numbers(zip(*corner, strict=True))
+    if all(mixed_objects) and not any(mixed_keys):
+        return "index"
+    if len(keys) >= len(objects) or (all(mixed_keys) and not any(mixed_objects)):
+        return "columns"
+    if all(map(str.isdecimal, keys)) and not all(map(str.isdecimal, objects)):
+        return "columns"
+    raise TableError(
+        f"The table is {len(objects):,} objects of {len(keys):,} cells, which could be rows or columns. Set "
+        "`orient` to index for rows, or to columns, which is pandas' default.",
+        code="ambiguous_layout",
+        option="orient",
+    )
 
 
 def _index_type(cells: Cells) -> StoredType:

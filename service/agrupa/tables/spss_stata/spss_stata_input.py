@@ -16,7 +16,7 @@ from agrupa.schemas.table import ReadingOptions
 from agrupa.tables.cell_costs import admit_text, admit_variables
 from agrupa.tables.raw import Cells, RawTable, check_width
 from agrupa.tables.spss_stata.date_formats import as_dates
-from agrupa.tables.spss_stata.sav_dictionary import declared_rows, has_ownerless_labels
+from agrupa.tables.spss_stata.sav_dictionary import declared_rows, is_cut_short, read_dictionary
 from agrupa.tables.spss_stata.variables import Declarations, Variable, read_variable
 
 ENCRYPTED_SPSS = rb".{8}ENCRYPTEDSAV"
@@ -42,7 +42,7 @@ class _File:
         self.data = bytes(data)
         self.program = program
         self._encoding = encoding
-        if program == "SPSS" and has_ownerless_labels(self.data):
+        if program == "SPSS" and read_dictionary(self.data).has_ownerless_labels:
             raise self.damaged("some value labels belong to no variable")
         with reserve(Cost(_METADATA_MEMORY * len(data))):
             # Only with `user_missing` does the metadata say which codes are missing.
@@ -99,6 +99,8 @@ def _text_widths(metadata: Any) -> list[int]:
 
 def _admitted_rows(file: _File) -> int:
     """The most rows that the file can hold, with their memory claimed."""
+    if file.program == "SPSS" and is_cut_short(file.data):
+        raise file.damaged("it ends in the middle of its rows")
     size = file.unpacked_size()
     width = len(file.metadata.column_names)
     check_width(width)

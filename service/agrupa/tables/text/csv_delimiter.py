@@ -83,7 +83,7 @@ def _one_column_or_two(lines: list[str], rows: list[Row], decimal: str | None) -
     return ","
 
 
-def choose_delimiter(text: str, decimal: str | None) -> str:
+def choose_delimiter(text: str, decimal: str | None, is_matrix: bool = False) -> str:
     """The delimiter that splits most of the first rows. A space stands for any run of spaces and tabs."""
     rows = {delimiter: _rows(text, delimiter) for delimiter in _DELIMITER_WEIGHTS}
 
@@ -99,6 +99,6 @@ def choose_delimiter(text: str, decimal: str | None) -> str:
         return " "
     if not share_split(best):
         return ","
-    if best == "," and all(map(looks_numeric, lines[1:])):
+    if best == "," and not is_matrix and all(map(looks_numeric, lines[1:])):
         return _one_column_or_two(lines, rows[best], decimal)
     return best

@@ -209,6 +209,10 @@ def _table_width(top_row: Row, rows: list[Row]) -> int:
     return max(_used_width(top_row), min(len(top_row), widest))
 
 
+def _is_matrix(options: ReadingOptions) -> bool:
+    return getattr(options, "distances", None) == "square"
+
+
 def _text_and_delimiter(data: Any, options: ReadingOptions) -> tuple[str, str]:
     text = csv_text.decode(data, options.encoding)
     if "\0" in text:
@@ -219,7 +223,9 @@ def _text_and_delimiter(data: Any, options: ReadingOptions) -> tuple[str, str]:
     if hint := _EXCEL_HINT.match(text):
         text = text[hint.end() :]
         delimiter = delimiter or hint[1]
-    delimiter = delimiter or choose_delimiter(csv_cleaning.below_comments(text), options.decimal)
+    delimiter = delimiter or choose_delimiter(
+        csv_cleaning.below_comments(text), options.decimal, _is_matrix(options)
+    )
     if delimiter == " ":
         text = csv_cleaning.with_single_spaces(text)
     elif delimiter == "\t":
@@ -231,7 +237,7 @@ def _text_and_delimiter(data: Any, options: ReadingOptions) -> tuple[str, str]:
 def read_csv(data: Any, options: ReadingOptions, keep_text: bool = False) -> RawTable:
     """The table in a CSV file. Large columns of plain numbers come as numbers, unless `keep_text` is set."""
     text, delimiter = _text_and_delimiter(data, options)
-    if getattr(options, "distances", None) == "square":
+    if _is_matrix(options):
         return read_matrix_text(text, delimiter, options)
     head = csv_text.read_head(text, delimiter)
     head_rows = [row.cells for row in head]
