@@ -14,7 +14,7 @@ from dask_ml.cluster import KMeans
 from numpy.testing import assert_allclose
 
 from benchmarks.client import JSON, Client
-from benchmarks.harness import MIB, print_header, print_row, seconds, timed
+from benchmarks.harness import MIB, first_run, memory_cell, print_header, print_row, seconds, timed
 from tests.support import DaskCluster, Server, as_table
 
 PART_ROWS, COLUMNS, K = 1_000_000, 10, 10
@@ -39,6 +39,8 @@ def per_iteration(run, few=2, many=10):
 def against_dask_ml(root):
     start = part(0)[:K]
     with DaskCluster("4GiB") as cluster, Server(data_root=root, dask_address=cluster.address) as server:
+        request = orjson.dumps({"source": "0?.parquet", "init": start.tolist(), "quality": []})
+        _, _, peak, estimate = first_run(server, Client(server.port), "/kmeans", request, JSON)
         ours, answer = per_iteration(
             lambda count: post(server, source="0?.parquet", init=start.tolist(), max_iter=count)
         )
@@ -51,9 +53,21 @@ def against_dask_ml(root):
             rows = dask.array.concatenate(blocks).persist()
             theirs, fit = per_iteration(lambda count: KMeans(K, init=start, max_iter=count, tol=0).fit(rows))
     assert_allclose(answer["centroids"], fit.cluster_centers_, atol=1e-6)
-    print_header("One iteration, k 10, two Dask workers", "Agrupa", "dask-ml", "Ratio", "Target")
+    print_header(
+        "One iteration, k 10, two Dask workers",
+        "Agrupa",
+        "dask-ml",
+        "Ratio",
+        "Target",
+        "The service's MiB, peak / estimate",
+    )
     print_row(
-        "10,000,000 × 10, held in memory", seconds(ours), seconds(theirs), f"{theirs / ours:.3g}x", "2x"
+        "10,000,000 × 10, held in memory",
+        seconds(ours),
+        seconds(theirs),
+        f"{theirs / ours:.3g}x",
+        "2x",
+        memory_cell(peak, estimate),
     )
 
 
@@ -72,10 +86,12 @@ def peak_memory(processes):
 
 def beyond_memory(title, server, processes, count):
     start = part(0)[:K].tolist()
+    request = {"source": "*.parquet", "k": K, "destination": f"{title}.parquet", "quality": []}
     with peak_memory(processes) as peak:
-        whole, answer = timed(
-            lambda: post(server, source="*.parquet", k=K, destination=f"{title}.parquet"), most=1
+        whole, response, rise, estimate = first_run(
+            server, Client(server.port), "/kmeans", orjson.dumps(request), JSON
         )
+        answer = orjson.loads(response)
         short, long = (
             timed(lambda n=n: post(server, source="*.parquet", init=start, max_iter=n), most=1)[0]
             for n in (1, 4)
@@ -88,6 +104,7 @@ def beyond_memory(title, server, processes, count):
         f"{seconds(whole)}, {answer['iterations']} iterations",
         seconds((long - short) / 3),
         f"{peak[0] / MIB:,.0f}",
+        memory_cell(rise, estimate),
     )
 
 
@@ -107,6 +124,7 @@ def on_dask(_server, _client, _only, parts=50):
             "Search, iterations and written labels",
             "One iteration",
             "Workers' peak MiB",
+            "The service's MiB, peak / estimate",
         )
         with (
             DaskCluster("850MiB") as cluster,

@@ -78,6 +78,26 @@ def test_a_fault_on_a_dask_worker_names_its_file(on_dask):
     assert (response.status_code, "split/part-0.parquet" in response.text) == (422, True)
 
 
+def test_workers_without_the_data_mount_are_the_operators_fault(on_dask, cluster, tmp_path):
+    # Hiding a folder from one process takes privileges, so the workers look for files under an empty one.
+    def unmount():
+        pa.MountedFile = pa.OSFile
+        pa.OSFile = lambda path, *mode: pa.MountedFile(f"{tmp_path}{path}", *mode)
+
+    def mount():
+        pa.OSFile = pa.MountedFile
+
+    request = {"source": "noise", "k": 1, "quality": []}
+    cluster.client.run(unmount)
+    try:
+        response = on_dask.post("/kmeans", json=request)
+    finally:
+        cluster.client.run(mount)
+    assert (response.status_code, response.json()["code"]) == (503, "dask_unavailable")
+    assert "cannot see the file 'noise/0.parquet'" in response.json()["detail"]
+    assert on_dask.post("/kmeans", json=request).is_success
+
+
 def test_a_deadline_cancels_the_tasks(on_dask, cluster):
     assert on_dask.post("/kmeans", json=ENDLESS | {"timeout": 2}).status_code == 504
     wait_until(lambda: task_count(cluster) == 0, 2)

@@ -1,5 +1,6 @@
 import errno
 import os
+import weakref
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +10,7 @@ from agrupa import context
 from agrupa.errors import OptionError
 from agrupa.settings import Settings
 from agrupa.tables.sources.output import write_parquet
+from agrupa.tables.sources.runners import LocalRunner
 
 BATCH = pa.record_batch({"cluster": [0, 1]})
 
@@ -51,3 +53,16 @@ def test_a_failed_job_leaves_nothing(output_root):
     with pytest.raises(MemoryError):
         write_parquet("labels.parquet", batches())
     assert list(output_root.iterdir()) == []
+
+
+def test_outcomes_that_were_passed_on_are_freed_before_more_are_made():
+    alive = weakref.WeakSet()
+
+    class Outcome:
+        def __init__(self, _):
+            alive.add(self)
+            self.others = len(alive) - 1
+
+    with context.running(context.Context(Settings(threads=1))):
+        # The loop's variable holds one.
+        assert max(outcome.others for outcome in LocalRunner(4).map(Outcome, range(12), "labels")) == 4

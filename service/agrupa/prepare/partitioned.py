@@ -110,6 +110,7 @@ class Partitioned(Dataset):
             lambda item: list(reader.visit(item, task)), partitions, stage
         ):
             yield from outcomes
+            del outcomes
 
     def map_in_turn(self, task: Task[Part], stage: str, as_sent: bool) -> Iterator[Part]:
         """As `map`, but on this thread alone, which holds one batch's outcome at a time."""

@@ -44,6 +44,8 @@ class LocalRunner:
             with parallel.stage(stage, first / len(items)):
                 outcomes = parallel.parallel_map(task, items[first:last], _PARTITION_WORK)
             yield from outcomes
+            # They would otherwise stay in memory while the next ones are made.
+            del outcomes
 
     def keep(self, task: Task, items: Sequence[Any], size: int) -> Sequence[Any]:
         if size > self.KEPT_BYTES:
