@@ -27,6 +27,7 @@ HARD_FOR_FLOAT32 = {
     "plain": normal,
     "ties": lambda rng, count: rng.integers(3, size=(count, 20)).astype(float),
     "nearly equal distances": lambda rng, count: np.eye(count) + 1e-9 * rng.normal(size=(count, count)),
+    "mostly zeros": lambda rng, count: normal(rng, count) * (rng.random((count, 37)) < 0.1),
     "far from 0": lambda rng, count: 1e9 + normal(rng, count),
     "groups far apart": lambda rng, count: normal(rng, count) + 1e6 * rng.integers(3, size=(count, 1)),
     "underflow": lambda rng, count: 1e-22 * normal(rng, count),

@@ -25,6 +25,8 @@ from agrupa.kernels.jit import TARGET
 
 # Two AVX-512 registers, or two AVX2 ones: four of these as accumulators hide the latency of a multiply-add.
 LANES = 16 if "+avx512f" in TARGET[-1] else 8
+# The side of a square that `transpose` turns: one register.
+SQUARE_SIDE = LANES // 2
 
 _WORD_BYTES = 8
 _CACHE_LINE_BYTES = 64
@@ -133,6 +135,26 @@ def _peek(builder: Any, address: Any) -> Any:
 def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
     """The lanes of `value` that `order` names."""
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order))
+
+
+def _transpose(builder: Any, addresses: Any, shift: Any, data: Any, offset: Any, stride: Any) -> None:
+    """Interleaving the first half of the lines with the second, once for each bit of a place, transposes them."""
+    pointer = ir.VectorType(ir.DoubleType(), SQUARE_SIDE).as_pointer()
+    half = SQUARE_SIDE // 2
+    lines = []
+    for line in range(SQUARE_SIDE):
+        address = builder.add(builder.load(builder.gep(addresses, [_WORD(line)])), shift)
+        lines.append(builder.load(builder.inttoptr(address, pointer), align=1))
+    interleaved = [place + side for place in range(SQUARE_SIDE) for side in (0, SQUARE_SIDE)]
+    order = ir.VectorType(ir.IntType(32), SQUARE_SIDE)
+    orders = (order(interleaved[:SQUARE_SIDE]), order(interleaved[SQUARE_SIDE:]))
+    for _ in range(half.bit_length()):
+        lines = [
+            builder.shuffle_vector(lines[i], lines[i + half], own) for i in range(half) for own in orders
+        ]
+    for line, values in enumerate(lines):
+        place = builder.gep(data, [builder.add(offset, builder.mul(stride, _WORD(line)))])
+        builder.store(values, builder.bitcast(place, pointer), align=_WORD_BYTES)
 
 
 def _splat(builder: Any, value: Any, kind: Any = _DOUBLES) -> Any:
@@ -247,6 +269,11 @@ store: Callable[[NDArray[Any], int, Lanes], None] = _operation(
 )
 # One float64 at a memory address, for columns that share no array.
 peek: Callable[[int], float] = _operation(types.float64, [types.int64], _peek)
+# transpose(addresses, shift, out, offset, stride) reads SQUARE_SIDE numbers at `shift` bytes past each of as many
+# addresses. It writes the first of each to `out` from `offset`, the second of each `stride` further on, and so on.
+transpose: Callable[[NDArray[np.int64], int, Floats, int, int], None] = _operation(
+    types.void, [types.Array, types.int64, types.Array, types.int64, types.int64], _transpose
+)
 
 # One number in every lane, and the numbers 0, 1, … LANES − 1.
 splat: Callable[[float], Lanes] = _operation(_lanes, [types.float64], _splat)

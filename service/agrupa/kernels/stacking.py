@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agrupa.kernels.jit import Indices, Matrix, Vector, kernel
-from agrupa.kernels.simd import peek
+from agrupa.kernels.simd import SQUARE_SIDE, peek, transpose
 from agrupa.parallel import parallel_map, spans
 
 # Rows filled at a time, so that they stay in cache while each column is written into them.
@@ -19,8 +19,19 @@ _WIDENED_ROWS = 1_040
 @kernel
 def _gather(addresses: Indices, strides: Indices, start: int, stop: int, out: Matrix) -> None:
     """Fill rows `start` to `stop` of `out`, from each column's address and its stride in bytes."""
+    width = len(addresses)
+    are_contiguous = width >= SQUARE_SIDE
+    for stride in strides:
+        are_contiguous &= stride == out.itemsize
     for top in range(start, stop, _BAND_ROWS):
-        for column in range(len(addresses)):
+        if are_contiguous and top + _BAND_ROWS <= stop:
+            for left in range(0, width, SQUARE_SIDE):
+                # The last square overlaps the one before.
+                column = min(left, width - SQUARE_SIDE)
+                for row in range(top, top + _BAND_ROWS, SQUARE_SIDE):
+                    transpose(addresses[column:], row * out.itemsize, out, row * width + column, width)
+            continue
+        for column in range(width):
             for row in range(top, min(top + _BAND_ROWS, stop)):
                 out[row, column] = peek(addresses[column] + row * strides[column])
 
@@ -33,6 +44,19 @@ def _widen(columns: Sequence[Vector], out: Matrix) -> None:
         out[some] = np.array([column[some] for column in columns]).T
 
     parallel_map(copy, spans(len(out), max(_WIDENED_ROWS, _TASK_CELLS // len(columns))), out.size)
+
+
+def parent_matrix(columns: Sequence[Vector]) -> Matrix | None:
+    """The matrix of rows that has just these columns, in order, if they are views of one."""
+    owner = columns[0].base if columns else None
+    shape = (len(columns[0]), len(columns)) if columns else (0, 0)
+    if not isinstance(owner, np.ndarray) or owner.dtype != np.float64 or not owner.flags.carray:
+        return None
+    if owner.size != shape[0] * shape[1]:
+        return None
+    matrix = owner.reshape(shape)
+    pairs = zip(columns, matrix.T, strict=True)
+    return matrix if all(own.__array_interface__ == view.__array_interface__ for own, view in pairs) else None
 
 
 def stack(columns: Sequence[Vector], count: int, out: Matrix | None = None) -> Matrix:

@@ -8,6 +8,8 @@ from agrupa.kernels.jit import Matrix, Vector
 from agrupa.parallel import parallel_map, spans
 from agrupa.tables.rows import Rows
 
+# Rows are divided by their lengths in blocks of 512 KiB.
+_UNIT_BLOCK_CELLS = 2**16
 # Rows are ranked in blocks of 128 KiB, whose working arrays stay in cache.
 _RANK_BLOCK_CELLS = 2**14
 # Rough nanoseconds to rank each cell.
@@ -18,8 +20,20 @@ _MOST_DEGREES = (90, 360)
 
 def unit_length(points: Matrix, metric: str, rows: Rows) -> Matrix:
     """Each row over its length. `metric` and `rows` are for refusing a row that has none."""
-    # Dividing by the largest value first keeps the squares in range.
-    largest = np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
+    out = np.empty(points.shape)
+
+    def divide(span: tuple[int, int]) -> Vector:
+        block = points[slice(*span)]
+        own = out[slice(*span)]
+        # Dividing by the largest value first keeps the squares in range.
+        largest = np.abs(block, out=own).max(axis=1)
+        with np.errstate(invalid="ignore"):
+            np.divide(block, largest[:, None], out=own)
+        own /= np.sqrt(np.einsum("ij,ij->i", own, own))[:, None]
+        return np.asarray(largest)
+
+    blocks = spans(len(points), _UNIT_BLOCK_CELLS // max(points.shape[1], 1) + 1)
+    largest = np.concatenate([np.zeros(0), *parallel_map(divide, blocks, 3 * points.size)])
     is_usable = (largest > 0) & (largest < np.inf)
     if not is_usable.all():
         row = int(is_usable.argmin())
@@ -30,9 +44,7 @@ def unit_length(points: Matrix, metric: str, rows: Rows) -> Matrix:
             code="undefined_distance",
             row=rows.number(row),
         )
-    points = np.asarray(points / largest)
-    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
-    return points
+    return out
 
 
 def _ranks_in_block(rows: Matrix, weights: Vector) -> Matrix:

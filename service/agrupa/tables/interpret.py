@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agrupa.errors import AgrupaError, OptionError, TableError, listed
+from agrupa.kernels.stacking import parent_matrix
 from agrupa.schemas.table import ColumnSpec, ReadingOptions
 from agrupa.tables import checks, stored_types, vectors
 from agrupa.tables.cells import Parsed
@@ -51,6 +52,8 @@ def _assemble(reading: Reading, columns: list[Column], read: Vectors) -> Table:
         table = Table(columns, numbers, reading.rows)
     elif matrix is not None and _are_unchanged_features(columns, reading.kept.columns):
         table = Table(columns, matrix, reading.rows)
+    elif (numbers := parent_matrix([own.values for own in columns if own.is_numeric_feature])) is not None:
+        table = Table(columns, numbers, reading.rows)
     else:
         table = Table.of(columns, reading.rows)
     checks.check_magnitudes(table)

@@ -47,6 +47,11 @@ class Column(NamedTuple):
         """False for ids, free text and dates, which are only listed."""
         return self.type not in ("text", "date")
 
+    @property
+    def is_numeric_feature(self) -> bool:
+        """Whether it is one of a table's `numbers`."""
+        return self.role == "feature" and self.type == "numeric"
+
     def with_values(self, values: Vector) -> "Column":
         """The column with other cells. On a wide table, `_replace` would take as long as copying them."""
         return Column._make((*self[:3], values, *self[4:]))
@@ -70,7 +75,7 @@ class Table:
     @classmethod
     def of(cls, columns: list[Column], rows: Rows) -> "Table":
         """A table of these columns, with the numeric features copied into one matrix."""
-        places = [i for i, c in enumerate(columns) if c.role == "feature" and c.type == "numeric"]
+        places = [i for i, c in enumerate(columns) if c.is_numeric_feature]
         numbers = stack([columns[place].values for place in places], len(rows))
         columns = list(columns)
         for place, values in zip(places, numbers.T, strict=True):

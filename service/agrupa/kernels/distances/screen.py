@@ -8,9 +8,11 @@ neighbour, of cost w, only if
 The left side is one product, with two more columns. Both sides are loosened by its worst rounding error.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agrupa.kernels.distances.coordinates import evenly_spaced
 from agrupa.kernels.distances.neighbour_lists import insert_neighbour
@@ -30,9 +32,11 @@ from agrupa.kernels.simd import (
     first_lane,
     lanes_at_most,
     load,
+    scratch,
     scratch_indices,
     singles_not_below,
     splat,
+    store,
 )
 from agrupa.parallel import parallel_map, spans
 
@@ -40,6 +44,9 @@ NO_FLOORS = np.zeros(0)
 # The divisor of a row that no search is to find.
 GONE = 0.0
 _EXTRA_COLUMNS = 2
+# Their places among a query's factors.
+_WORST, _ONE = range(_EXTRA_COLUMNS)
+_GROUP_LANES = GROUP * LANES
 # Below these, a tile of differences is as fast: a query measures a few dozen pairs whatever the width.
 _LEAST_WIDTH = 12
 _LEAST_ROWS = 1_000
@@ -73,6 +80,25 @@ class Lists(NamedTuple):
     floors: Vector
     found: IndexMatrix
     costs: Matrix
+
+
+class _Room(NamedTuple):
+    """For one task's queries, in groups."""
+
+    # By query, its side of the product. By group, which `columns` that holds, and how many.
+    factors: Singles
+    columns: IndexMatrix
+    counts: Indices
+    half_squares: Vector
+    right_sides: Vector
+
+
+class _Test(NamedTuple):
+    """A query's left sides for one panel, at most the w / 2 that they were made with, and its ‖x‖² / 2."""
+
+    products: NDArray[np.float32]
+    half_worst: float
+    half_square: float
 
 
 def lists_for(groups: Vector, found: IndexMatrix, costs: Matrix, floors: Vector | None = None) -> Lists:
@@ -124,7 +150,13 @@ def _in_group(groups: Vector, start: int, group: float) -> int:
 
 
 @inline
-def _measure(screen: Screen, lists: Lists, row: int, start: int, passed: int) -> int:
+def _half_worst(screen: Screen, lists: Lists, row: int) -> float:
+    """w / 2, loosened."""
+    return float((1 + relative_error(len(screen.origin) + _EXTRA_COLUMNS)) * lists.costs[row, -1] / 2)
+
+
+@inline
+def _measure(screen: Screen, lists: Lists, row: int, start: int, passed: int, test: _Test) -> int:
     """Offer a row the targets from `start` on that have a bit in `passed`. Returns how many it measured."""
     group = lists.groups[row]
     passed &= ~(
@@ -132,11 +164,17 @@ def _measure(screen: Screen, lists: Lists, row: int, start: int, passed: int) ->
     )
     measured = 0
     while passed:
-        target = start + first_lane(passed)
+        lane = first_lane(passed)
+        target = start + lane
         passed &= passed - 1  # Clears the lowest bit.
         if target >= len(screen.rows):
             break
         if screen.divisors[target] == GONE:
+            continue
+        # Each neighbour that is found makes the test stricter for the rest of the panel.
+        half_worst = _half_worst(screen, lists, row)
+        left_side = test.products[lane] + (half_worst - test.half_worst) * screen.divisors[target]
+        if left_side < test.half_square - half_worst * screen.divisors[row]:
             continue
         square = squared_distance(screen.rows[row], screen.rows[target])
         cost = square / (screen.divisors[row] + screen.divisors[target])
@@ -147,47 +185,84 @@ def _measure(screen: Screen, lists: Lists, row: int, start: int, passed: int) ->
     return measured
 
 
-@kernel
-def _search(screen: Screen, lists: Lists, queries: Indices, factors: Singles, sides: Matrix) -> int:
-    """One task of `search_screen`. Returns how many pairs it measured.
+@inline
+def _write_factors(screen: Screen, queries: Indices, factors: Singles, columns: Indices) -> int:
+    """A group's side of the product, less the columns where all are at the origin, as in most of a sparse table.
 
-    For each query, `factors` is room for its side of the product, and `sides` for its half square and the right
-    side of the test.
+    The two further columns come first. Returns how many `columns` it has listed.
     """
     width = len(screen.origin)
-    loosening = 1 + relative_error(width + _EXTRA_COLUMNS)
+    columns[_WORST] = width + 1
+    columns[_ONE] = width
+    factors[:, _ONE] = 1.0
+    count = _EXTRA_COLUMNS
+    for column in range(width):
+        is_used = False
+        for i in range(len(queries)):
+            offset = screen.rows[queries[i], column] - screen.origin[column]
+            factors[i, count] = offset
+            is_used |= offset != 0
+        columns[count] = column
+        count += is_used
+    return count
+
+
+@kernel
+def _search(screen: Screen, lists: Lists, queries: Indices, room: _Room) -> int:
+    """One task of `search_screen`. Returns how many pairs it measured."""
+    factors, columns, counts, half_squares, right_sides = room
     for i, row in enumerate(queries):
         lists.found[row, :] = -1
         lists.costs[row, :] = np.inf
-        for column in range(width):
-            factors[i, column] = screen.rows[row, column] - screen.origin[column]
-        factors[i, width] = 1.0
-        factors[i, width + 1] = 0.0
-        sides[i, 0] = _least_half_square(screen, row) - UNDERFLOW
-        sides[i, 1] = -np.inf
+        half_squares[i] = _least_half_square(screen, row) - UNDERFLOW
+        right_sides[i] = -np.inf
+    for group in range(len(counts)):
+        own = slice(group * GROUP, (group + 1) * GROUP)
+        counts[group] = _write_factors(screen, queries[own], factors[own], columns[group])
 
     passed = scratch_indices(GROUP)
+    stored = scratch(_GROUP_LANES)
+    loosening = 1 + relative_error(factors.shape[1])
     measured = 0
     home = queries[0] // PANEL_ROWS
     for visit in range(len(screen.panels)):
         # From the queries' own panel down to the first, then upwards: sorted rows settle early.
         panel = home - visit if visit <= home else visit
-        for top in range(0, len(queries), GROUP):
-            products = six_products(factors[top : top + GROUP], screen.panels, panel)
+        for group in range(len(counts)):
+            top = group * GROUP
+            products = six_products(
+                factors[top : top + GROUP], columns[group, : counts[group]], screen.panels, panel
+            )
             any_passed = 0
             for i in range(GROUP):
-                passed[i] = singles_not_below(products[i], sides[top + i, 1])
+                passed[i] = singles_not_below(products[i], right_sides[top + i])
                 any_passed |= passed[i]
             if not any_passed:
                 continue
+            for i in range(GROUP):
+                store(stored, i * LANES, products[i])
             for i in range(top, min(top + GROUP, len(queries))):
                 if passed[i - top]:
                     row = queries[i]
-                    measured += _measure(screen, lists, row, panel * PANEL_ROWS, passed[i - top])
-                    half_worst = loosening * lists.costs[row, -1] / 2
-                    factors[i, width + 1] = half_worst
-                    sides[i, 1] = sides[i, 0] - half_worst * screen.divisors[row]
+                    own_products = stored[(i - top) * LANES : (i - top + 1) * LANES].view(np.float32)
+                    test = _Test(own_products, factors[i, _WORST] / loosening**2, half_squares[i])
+                    measured += _measure(screen, lists, row, panel * PANEL_ROWS, passed[i - top], test)
+                    half_worst = _half_worst(screen, lists, row)
+                    factors[i, _WORST] = half_worst
+                    right_sides[i] = half_squares[i] - half_worst * screen.divisors[row]
     return measured
+
+
+def _room(count: int, width: int) -> _Room:
+    groups = math.ceil(count / GROUP)
+    return _Room(
+        factors=np.zeros((groups * GROUP, width + _EXTRA_COLUMNS), np.float32),
+        columns=np.empty((groups, width + _EXTRA_COLUMNS), np.int64),
+        counts=np.empty(groups, np.int64),
+        half_squares=np.empty(count),
+        # Nothing passes for the spare places of the last group.
+        right_sides=np.full(groups * GROUP, np.inf),
+    )
 
 
 def search_screen(screen: Screen, lists: Lists, queries: Indices) -> int:
@@ -199,10 +274,7 @@ def search_screen(screen: Screen, lists: Lists, queries: Indices) -> int:
 
     def search(span: tuple[int, int]) -> int:
         own = queries[slice(*span)]
-        # Nothing passes for the spare places of the last group.
-        places = len(own) + GROUP
-        factors = np.zeros((places, width + _EXTRA_COLUMNS), np.float32)
-        return _search(screen, lists, own, factors, np.full((places, 2), np.inf))
+        return _search(screen, lists, own, _room(len(own), width))
 
     query_work = count * width * _COLUMN_WORK
     groups = int(np.clip(_LONGEST_TASK_WORK / (GROUP * query_work), 1, _MOST_GROUPS_PER_TASK))

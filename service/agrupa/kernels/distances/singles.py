@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from agrupa.kernels.jit import Singles, inline
+from agrupa.kernels.jit import Indices, Singles, inline
 from agrupa.kernels.simd import LANES, Lanes, add_scaled_singles, aligned, load, splat
 
 # A vector holds twice as many float32 as float64.
@@ -38,8 +38,8 @@ def relative_error(width: int) -> float:
 
 
 @inline
-def six_products(group: Singles, panels: Singles, panel: int) -> Six:
-    """For each row of `group` (GROUP × width), its products with a panel's rows."""
+def six_products(group: Singles, columns: Indices, panels: Singles, panel: int) -> Six:
+    """For each row of `group`, its products with a panel's rows. `group` starts with its values in `columns`."""
     values = panels[panel]
     # One variable for each row keeps the sums in registers.
     a = splat(0.0)
@@ -48,12 +48,12 @@ def six_products(group: Singles, panels: Singles, panel: int) -> Six:
     d = splat(0.0)
     e = splat(0.0)
     f = splat(0.0)
-    for column in range(max(group.shape[1], 0)):
-        x = load(values, column * PANEL_ROWS)
-        a = add_scaled_singles(group[0, column], x, a)
-        b = add_scaled_singles(group[1, column], x, b)
-        c = add_scaled_singles(group[2, column], x, c)
-        d = add_scaled_singles(group[3, column], x, d)
-        e = add_scaled_singles(group[4, column], x, e)
-        f = add_scaled_singles(group[5, column], x, f)
+    for place in range(max(len(columns), 0)):
+        x = load(values, columns[place] * PANEL_ROWS)
+        a = add_scaled_singles(group[0, place], x, a)
+        b = add_scaled_singles(group[1, place], x, b)
+        c = add_scaled_singles(group[2, place], x, c)
+        d = add_scaled_singles(group[3, place], x, d)
+        e = add_scaled_singles(group[4, place], x, e)
+        f = add_scaled_singles(group[5, place], x, f)
     return a, b, c, d, e, f

@@ -48,7 +48,7 @@ def has_few_dimensions(space: Space) -> bool:
     near = np.median(squares[:, _NEAR_NEIGHBOUR])
     far = np.median(squares[:, _FAR_NEIGHBOUR])
     growth = (_FAR_NEIGHBOUR / _NEAR_NEIGHBOUR) ** (2 / _BOX_DIMENSIONS)
-    return bool(far >= growth * near)
+    return bool(far >= growth * near) and not boxes_skip_little(space.rows)
 
 
 def _on_distinct_rows(rows: Matrix, merge: Callable[[Matrix, Vector], Merges], memory: Memory) -> Merges:

@@ -49,6 +49,8 @@ class Bounds(NamedTuple):
     row_steps: Vector
     centre_steps: Vector
     panels: Singles
+    # The numbers of all the columns of a line.
+    columns: Indices
 
 
 def bounds_between(rows: Matrix, centres: Matrix, of_rows: Sketch, of_centres: Sketch) -> Bounds:
@@ -63,6 +65,7 @@ def bounds_between(rows: Matrix, centres: Matrix, of_rows: Sketch, of_centres: S
         row_steps=of_rows.steps,
         centre_steps=of_centres.steps,
         panels=as_panels(of_centres),
+        columns=np.arange(of_rows.lines.shape[1]),
     )
 
 
@@ -176,7 +179,7 @@ def _decide_rows(
                 target[column] = source[column]
         for panel in range(len(table.panels)):
             for start in range(0, count, GROUP):
-                products = six_products(batch[start : start + GROUP], table.panels, panel)
+                products = six_products(batch[start : start + GROUP], table.columns, table.panels, panel)
                 for place, sums in enumerate(products):
                     store(bounds, (start + place) * bounds.shape[1] + panel * PANEL_ROWS, sums)
         for line in range(count):

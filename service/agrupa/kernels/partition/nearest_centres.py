@@ -8,6 +8,7 @@ from agrupa.kernels.distances.tiles import four_squares
 from agrupa.kernels.jit import Cube, Indices, Matrix, Vector, inline, kernel
 from agrupa.kernels.simd import (
     LANES,
+    SQUARE_SIDE,
     Lanes,
     aligned,
     if_less,
@@ -17,6 +18,7 @@ from agrupa.kernels.simd import (
     smaller,
     splat,
     store,
+    transpose,
 )
 from agrupa.parallel import parallel_map, spans
 
@@ -31,6 +33,8 @@ _MAX_BLOCKS = 32
 # Beyond a few blocks, each then needs this many rows.
 _FEW_BLOCKS = 4
 _FILTERED_BLOCK_ROWS = 8_192
+# Narrower rows are transposed faster one number at a time.
+_WIDTH_FOR_SQUARES = 16
 
 
 @inline
@@ -45,15 +49,31 @@ def _offer_centre(
 
 
 @inline
+def _write_panel(rows: Matrix, chosen: Indices, panel: Cube) -> None:
+    """Transpose the `chosen` rows: in squares if they fill the lanes, with the last square overlapping."""
+    width = rows.shape[1]
+    if len(chosen) < LANES or width < _WIDTH_FOR_SQUARES:
+        for lane in range(len(chosen)):
+            row = rows[chosen[lane]]
+            for column in range(len(row)):
+                panel[0, column, lane] = row[column]
+        return
+    addresses = scratch_indices(LANES)
+    for lane in range(LANES):
+        addresses[lane] = rows.ctypes.data + chosen[lane] * rows.strides[0]
+    for start in range(0, width, SQUARE_SIDE):
+        column = min(start, width - SQUARE_SIDE)
+        for lane in (0, SQUARE_SIDE):
+            transpose(addresses[lane:], column * rows.itemsize, panel, column * LANES + lane, LANES)
+
+
+@inline
 def two_nearest(rows: Matrix, chosen: Indices, centres: Matrix, panel: Cube) -> tuple[Lanes, Lanes, Lanes]:
     """For up to LANES `chosen` rows: the squared distances to the nearest centre and the next, and the label.
 
     `panel` (1 × p × LANES) is room for the rows. Ties go to the first centre.
     """
-    for lane in range(len(chosen)):
-        row = rows[chosen[lane]]
-        for column in range(len(row)):
-            panel[0, column, lane] = row[column]
+    _write_panel(rows, chosen, panel)
     first = splat(np.inf)
     second = splat(np.inf)
     labels = splat(0.0)

@@ -82,19 +82,20 @@ def _scan(data: Bytes, delimiter: int, point: int, kinds: Indices, numbers: Matr
     return at == end
 
 
-def _blocks(text: str, start: int) -> list[_Block]:
+def _cuts(text: str, start: int) -> list[slice]:
+    """Where the blocks are."""
     cuts = []
     while start < len(text):
         stop = text.find("\n", start + _BLOCK_CHARACTERS) + 1 or len(text)
         cuts.append(slice(start, stop))
         start = stop
+    return cuts
 
-    def encoded(cut: slice) -> _Block:
-        lines = text[cut] if cut.stop < len(text) else text[cut].rstrip("\r\n") + "\n"
-        data = np.frombuffer(lines.encode(), np.uint8)
-        return _Block(data, int(np.count_nonzero(data == _LF)))
 
-    return parallel_map(encoded, cuts, len(text))
+def _block(text: str, cut: slice) -> _Block:
+    lines = text[cut] if cut.stop < len(text) else text[cut].rstrip("\r\n") + "\n"
+    data = np.frombuffer(lines.encode(), np.uint8)
+    return _Block(data, int(np.count_nonzero(data == _LF)))
 
 
 def _text_columns(block: _Block, bounds: Indices) -> list[Any]:
@@ -116,16 +117,18 @@ def read_plain(text: str, start: int, delimiter: str, mark: str, kinds: list[int
         return None
     if delimiter == mark or delimiter not in _DELIMITERS or text.startswith("\N{BOM}", start):
         return None
-    blocks = _blocks(text, start)
+    cuts = _cuts(text, start)
+    # Each block is encoded twice, in cache, which is quicker than keeping a copy of the file in fresh memory.
+    counts = parallel_map(lambda cut: _block(text, cut).rows, cuts, len(text))
     # Short lines must not make the matrix larger than the file's cells.
-    if any(block.rows * len(kinds) > len(block.data) for block in blocks):
+    if sum(counts) * len(kinds) > len(text) - start + 1:
         return None
-    tops = np.cumsum([0, *(block.rows for block in blocks)])
+    tops = np.cumsum([0, *counts])
     numbers = np.empty((tops[-1], len(kinds) - text_count))
     kind_array = np.array(kinds, np.int64)
 
     def read(index: int) -> list[Any]:
-        block = blocks[index]
+        block = _block(text, cuts[index])
         bounds = np.empty(2 * block.rows * text_count, np.int64)
         own = numbers[tops[index] : tops[index + 1]]
         if not _scan(block.data, ord(delimiter), ord(mark), kind_array, own, bounds):
@@ -133,7 +136,7 @@ def read_plain(text: str, start: int, delimiter: str, mark: str, kinds: list[int
         return _text_columns(block, bounds)
 
     try:
-        texts = map(pa.chunked_array, zip(*parallel_map(read, range(len(blocks)), len(text)), strict=True))
+        texts = map(pa.chunked_array, zip(*parallel_map(read, range(len(cuts)), len(text)), strict=True))
     except _IrregularError:
         return None
     numeric = iter(numbers.T)
