@@ -35,9 +35,12 @@ class SelfTimed:
 
 
 def timed(function, patience=1.0, most=7):
-    """The median time of up to `most` runs, or of as many as fit in `patience` seconds, and the last result."""
+    """The median time of up to `most` runs, or of as many as fit in `patience` seconds, and the last result.
+
+    The first three get three times as long: a virtual machine's fresh pages can double the time of a lone run.
+    """
     times, began = [], time.perf_counter()
-    while len(times) < most and (not times or time.perf_counter() - began < patience):
+    while len(times) < most and time.perf_counter() - began < patience * (3 if len(times) < 3 else 1):
         start = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - start)

@@ -1,12 +1,14 @@
 """Rows of totals in files that people keep by hand."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from agrupa.errors import TableError, quoted
 from agrupa.kernels.jit import Vector
+from agrupa.parallel import parallel_map, spans
 from agrupa.tables.cells import Parsed
 from agrupa.tables.rows import Rows
 from agrupa.tables.skipping import skip_advice, skipped_numbers
@@ -28,6 +30,9 @@ _FEWEST_PARTS = 2
 _FEWEST_UNLABELLED_PARTS = 3
 # Each labelled row costs a pass over the numbers, so only this many in a column are tried.
 _MOST_LABELS = 200
+# A pattern takes about this many nanoseconds for each cell, and a third of a millisecond to compile for each task.
+_CELL_WORK = 40
+_CELLS_PER_TASK = 40_000
 
 
 class Totals(NamedTuple):
@@ -38,12 +43,21 @@ class Totals(NamedTuple):
     is_certain: bool = False
 
 
+def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
+    def in_span(span: tuple[int, int]) -> NDArray[np.bool_]:
+        return np.asarray(pc.match_substring_regex(cells[slice(*span)], pattern).fill_null(False))
+
+    return np.concatenate(
+        parallel_map(in_span, spans(max(len(cells), 1), _CELLS_PER_TASK), _CELL_WORK * len(cells))
+    )
+
+
 def _labels(columns: list[Parsed], pattern: str) -> dict[int, str]:
     """The cells that match a pattern, by position."""
     labels = {}
     for column in columns:
         if column.is_text and (column.numbers is None or column.has_odd_cells):
-            found = np.flatnonzero(pc.match_substring_regex(column.cells, pattern).fill_null(False))
+            found = np.flatnonzero(_matches(column.cells, pattern))
             for position in found[:_MOST_LABELS].tolist():
                 labels[position] = column.cells[position].as_py()
     return labels

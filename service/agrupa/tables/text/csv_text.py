@@ -25,6 +25,7 @@ from agrupa.tables.grids.layout import HEAD_ROWS
 SAMPLE_CHARACTERS = 2**16
 MOST_HEAD_CHARACTERS = 2**21
 _FEWEST_HEAD_ROWS = 10
+_FILLED_LINE = re.compile(r"[^\W_].*")
 # Searched in pieces that fit the processor's cache.
 _PIECE_BYTES = 2**17
 _LF, _CR = b"\n\r"
@@ -85,8 +86,12 @@ def read_head(text: str, delimiter: str) -> list[HeadRow]:
     """The first rows that are not empty, or none if this delimiter cannot read them."""
     head: list[HeadRow] = []
     start_with_empty = None
+    sample = text[: 2 * SAMPLE_CHARACTERS]
+    # Without quotes a line is a row, so a short sample shows whether it has enough. Copying more takes milliseconds.
+    if '"' in sample or len(_FILLED_LINE.findall(sample, SAMPLE_CHARACTERS)) <= _FEWEST_HEAD_ROWS + 2:
+        sample = text[:MOST_HEAD_CHARACTERS]
     try:
-        for line, (offset, cells) in enumerate(split_lines(text[:MOST_HEAD_CHARACTERS], delimiter), 1):
+        for line, (offset, cells) in enumerate(split_lines(sample, delimiter), 1):
             if offset > SAMPLE_CHARACTERS and len(head) >= _FEWEST_HEAD_ROWS:
                 break
             if cells and start_with_empty is None:
