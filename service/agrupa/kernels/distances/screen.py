@@ -278,6 +278,9 @@ def search_screen(screen: Screen, lists: Lists, queries: Indices) -> int:
 
     query_work = count * width * _COLUMN_WORK
     groups = int(np.clip(_LONGEST_TASK_WORK / (GROUP * query_work), 1, _MOST_GROUPS_PER_TASK))
+    # An even number of equal tasks leaves neither of two threads waiting for the other.
+    pairs = max(math.ceil(len(queries) / (2 * GROUP * groups)), 1)
+    groups = max(math.ceil(len(queries) / (2 * GROUP * pairs)), 1)
     return sum(
         parallel_map(search, spans(len(queries), GROUP * groups), len(queries) * query_work, "neighbors")
     )

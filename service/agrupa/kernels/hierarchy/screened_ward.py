@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agrupa.kernels.distances.pair import squared_distance
 from agrupa.kernels.distances.screen import (
     GONE,
     Screen,
@@ -20,21 +21,25 @@ from agrupa.kernels.distances.screen import (
 from agrupa.kernels.hierarchy.box_probe import boxes_skip_little
 from agrupa.kernels.hierarchy.boxes import PLAIN_DIVISOR
 from agrupa.kernels.hierarchy.tree import Merges
-from agrupa.kernels.jit import Indices, Matrix, Vector
+from agrupa.kernels.jit import IndexMatrix, Indices, Matrix, Vector, kernel
 from agrupa.parallel import stage
 
 # A round searches for this share of the clusters. Fewer would waste fewer searches, and take more rounds.
-_SHARE_SEARCHED = 1 / 8
+_SHARE_SEARCHED = 1 / 16
 # But it multiplies this many terms at least, which takes about as long as the rest of a round.
 _LEAST_TERMS = 50_000_000
 # The screen is made anew when less than this share of its rows is in use.
-_LEAST_FILL = 0.75
+_LEAST_FILL = 0.8
 # So few clusters are merged faster one by one.
 _FEW_CLUSTERS = 128
-# Tables take about five searches for each row, and under 200 rounds. Past these, as with many ties, boxes take over.
+# Tables take about three searches for each row, and under 200 rounds. Past these, as with many ties, boxes take over.
 _MOST_SEARCHES_PER_ROW = 32
 _MOST_ROUNDS = 1_000
 _UNKNOWN = -1
+# A search keeps this many neighbours, among which the next nearest mostly is.
+_KEPT = 4
+# A tie with the last of them, even but for rounding, is left to a search.
+_MARGIN = 1 - 1e-9
 
 
 class Clusters(NamedTuple):
@@ -43,6 +48,47 @@ class Clusters(NamedTuple):
     centres: Matrix
     sizes: Vector
     first_rows: Indices
+
+
+class _Neighbours(NamedTuple):
+    """For each cluster: its `nearest` or _UNKNOWN, and what its last search `found` at what `costs`, n × _KEPT.
+
+    Merging brings no cluster nearer, so any that holds none of those costs at least the last of them.
+    """
+
+    nearest: Indices
+    found: IndexMatrix
+    costs: Matrix
+
+    def among(self, kept: Indices) -> "_Neighbours":
+        """For only these clusters, which hold all that are referred to."""
+        places = np.full(len(self.nearest) + 1, _UNKNOWN)
+        places[kept] = np.arange(len(kept))
+        return _Neighbours(places[self.nearest[kept]], places[self.found[kept]], self.costs[kept])
+
+
+@kernel
+def _after_merges(screen: Screen, neighbours: _Neighbours, partners: Indices) -> None:
+    """Find the nearest again, where it has merged and no search is needed. `partners` is _UNKNOWN for the unmerged."""
+    nearest, found, costs = neighbours
+    for row in range(len(nearest)):
+        for place in range(found.shape[1]):
+            other = found[row, place]
+            if other != _UNKNOWN and partners[other] != _UNKNOWN:
+                found[row, place] = min(other, partners[other])
+        if nearest[row] == _UNKNOWN or partners[nearest[row]] == _UNKNOWN:
+            continue
+        nearest[row] = _UNKNOWN
+        if partners[row] != _UNKNOWN:
+            continue
+        least = costs[row, -1] * _MARGIN
+        for other in found[row]:
+            square = squared_distance(screen.rows[row], screen.rows[other])
+            cost = square / (screen.divisors[row] + screen.divisors[other])
+            if cost < least or (cost == least and other < nearest[row]):
+                least = cost
+                nearest[row] = other
+        costs[row, 0] = least
 
 
 def _next_queries(nearest: Indices, costs: Vector, clusters: Clusters) -> Indices:
@@ -90,17 +136,20 @@ def merge_by_screen(clusters: Clusters, merges: Merges) -> Clusters:
     screen = screen_if_it_pays(clusters.centres, PLAIN_DIVISOR / clusters.sizes, 1)
     if screen is None:
         return clusters
-    nearest = np.full(count, _UNKNOWN)
-    costs = np.zeros(count)
+    neighbours = _Neighbours(
+        np.full(count, _UNKNOWN), np.full((count, _KEPT), _UNKNOWN), np.zeros((count, _KEPT))
+    )
     done = 0
     searches = 0
     for _ in range(_MOST_ROUNDS):
         if count - done <= _FEW_CLUSTERS or searches > _MOST_SEARCHES_PER_ROW * count:
             break
+        nearest, found, costs = neighbours
         places = np.arange(len(nearest))
-        queries = _next_queries(nearest, costs, clusters)
+        queries = _next_queries(nearest, costs[:, 0], clusters)
         with stage("tree", done / count):
-            search_screen(screen, lists_for(places.astype(float), nearest[:, None], costs[:, None]), queries)
+            search_screen(screen, lists_for(places.astype(float), found, costs), queries)
+        nearest[queries] = found[queries, 0]
         searches += len(queries)
 
         a = np.flatnonzero((nearest > places) & (nearest[nearest] == places))
@@ -109,13 +158,13 @@ def merge_by_screen(clusters: Clusters, merges: Merges) -> Clusters:
         merges.b[done : done + len(a)] = clusters.first_rows[b]
         done += len(a)
         _merge_pairs(clusters, screen, a, b)
-        has_merged = np.zeros(len(nearest), bool)
-        has_merged[a] = has_merged[b] = True
-        nearest[has_merged[nearest]] = _UNKNOWN
+        partners = np.full(len(nearest), _UNKNOWN)
+        partners[a] = b
+        partners[b] = a
+        _after_merges(screen, neighbours, partners)
 
         if count - done < _LEAST_FILL * len(nearest):
             clusters, kept = _remaining(clusters)
-            nearest = np.where(nearest == _UNKNOWN, _UNKNOWN, np.searchsorted(kept, nearest))[kept]
-            costs = costs[kept]
+            neighbours = neighbours.among(kept)
             screen = make_screen(clusters.centres, PLAIN_DIVISOR / clusters.sizes)
     return _remaining(clusters)[0]
