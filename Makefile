@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without stored bytecode, every process would compile each module that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-browser lint bench openapi lock
+.PHONY: run test test-browser test-postgres lint bench openapi lock
 
 run: .venv/.runtime
 	$(BIN)/agrupa serve $(ARGS)
@@ -20,6 +20,10 @@ test: .venv/.dev
 # Needs Chromium, curl and nginx on the PATH.
 test-browser: .venv/.dev
 	$(BIN)/pytest -q -m browser $(ARGS)
+
+# Needs PostgreSQL's server programs. It starts a server of its own, on loopback.
+test-postgres: .venv/.dev
+	$(BIN)/pytest -q -m postgres tests/sql $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -2,7 +2,18 @@ import argparse
 import os
 
 from agrupa.kernels.simd import LANES
-from benchmarks import automatic, density, extremes, formats, interfaces, jobs, mixtures, preparation, sources
+from benchmarks import (
+    automatic,
+    density,
+    extremes,
+    formats,
+    interfaces,
+    jobs,
+    mixtures,
+    preparation,
+    scoring,
+    sources,
+)
 from benchmarks.client import Client
 from benchmarks.harness import run_jobs
 from tests.support import Server
@@ -16,6 +27,7 @@ TABLES = {
     "interfaces": lambda server, client, only: run_jobs(server, client, interfaces.JOBS, only),
     "json": formats.against_plain_service,
     "formats": formats.by_format,
+    "scoring": scoring.scoring,
     "cliffs": extremes.cliffs,
     "large": extremes.large,
     "sources": sources.on_dask,

@@ -2,27 +2,32 @@
 
 from agrupa.analyses.automatic import has_a_free_hand, segment_freely
 from agrupa.analyses.choices import AnalyzeRequest, Choice, Choices, MethodName
-from agrupa.analyses.clustering import Fitted, check_request, check_weights, has_distances
+from agrupa.analyses.clustering import check_request, check_weights
 from agrupa.analyses.directed import choose_method, own_options, segment_as_directed
+from agrupa.analyses.fitted import Fitted, has_distances
 from agrupa.analyses.given_distances import read_distances, read_measurements
+from agrupa.analyses.inherited import inherit
+from agrupa.analyses.predecessor import open_previous
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result
 from agrupa.analyses.segments import Segments
+from agrupa.analyses.stored_model import OpenModel
 from agrupa.analyses.summary import summary, tempered
 from agrupa.context import collect_warnings, hold, pass_on, warn
 from agrupa.evaluate.anova import Numbers, anova_tables
 from agrupa.evaluate.groups import Groups, all_numbers, telling_columns
 from agrupa.evaluate.widths import EXACT_ROWS, estimated_silhouette
 from agrupa.kernels.jit import Matrix
-from agrupa.methods.hierarchical import Linkage
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset, InMemory
 from agrupa.prepare.noticing import noticed
 from agrupa.prepare.screening import screened
+from agrupa.schemas import media
 from agrupa.schemas.anova import AnovaTables
 from agrupa.schemas.base import Answer, Array
 from agrupa.schemas.clustering import ClusteringResponse
+from agrupa.schemas.measure import Linkage
 
 # Above this, a width for each row would only swell the response.
 SILHOUETTE_ROWS = 100_000
@@ -77,7 +82,7 @@ def _with_noticed_columns(asked: AnalyzeRequest, dataset: Dataset) -> Dataset:
     return dataset if are_named or asked.k == 1 else screened(dataset, asked)
 
 
-def _segments(request: Request[AnalyzeRequest], choices: Choices) -> Segments:
+def _segments(request: Request[AnalyzeRequest], choices: Choices, previous: OpenModel | None) -> Segments:
     asked = request.options
     is_precomputed = request.has("distances")
     kind, reason = choose_method(asked, is_precomputed)
@@ -95,14 +100,14 @@ def _segments(request: Request[AnalyzeRequest], choices: Choices) -> Segments:
             [own for own in warnings if own.code != "possible_id" or dataset.columns[0].role == "feature"]
         )
     asked.check_min_size(dataset.count)
-    if not is_precomputed and has_a_free_hand(asked, dataset):
+    if not is_precomputed and not previous and has_a_free_hand(asked, dataset):
         with collect_warnings() as warnings:
             segments = segment_freely(choices, dataset)
         if segments:
             pass_on(warnings)
             return segments
     choices.settle("method", kind.name, reason)
-    return segment_as_directed(choices, dataset, kind, own)
+    return segment_as_directed(choices, dataset, kind, own, previous)
 
 
 def _warn_of_small_clusters(asked: AnalyzeRequest, groups: Groups | None) -> None:
@@ -113,11 +118,14 @@ def _warn_of_small_clusters(asked: AnalyzeRequest, groups: Groups | None) -> Non
         )
 
 
-def _shared_fields(asked: AnalyzeRequest, fitted: Fitted) -> ClusteringResponse:
+def _shared_fields(asked: AnalyzeRequest, fitted: Fitted, has_report: bool) -> ClusteringResponse:
     """With stability and profiles and, unless `quality` says otherwise, the silhouette."""
-    options = asked.model_copy(update={"include": [*asked.include, "stability", "profiles"]})
     batch = fitted.dataset.in_memory(asked.seed)
     groups = fitted.groups
+    include = [*asked.include, "stability", "profiles"]
+    if has_report and groups and groups.k > 1 and not batch.metric.is_precomputed:
+        include.append("rules")
+    options = asked.model_copy(update={"include": include})
     estimate = None
     if options.quality is None and len(batch) <= SILHOUETTE_ROWS:
         options.quality = []
@@ -132,16 +140,20 @@ def _shared_fields(asked: AnalyzeRequest, fitted: Fitted) -> ClusteringResponse:
 
 def analyze(request: Request[AnalyzeRequest]) -> Result:
     """Choose the preparation, the method and k, cluster, and describe the clusters."""
+    given = set(request.options.model_fields_set)
+    if previous := open_previous(request):
+        inherit(request, previous, choose_method(request.options, has_distances=False)[0])
     asked = request.options
-    choices = Choices(asked)
-    fitted, outliers = _segments(request, choices)
+    choices = Choices(asked, inherited=asked.model_fields_set - given)
+    fitted, outliers = _segments(request, choices, previous)
+    fitted = fitted.named(asked.names)
     clustering = fitted.clustering
     selection = fitted.selection
     batch = fitted.dataset.in_memory(asked.seed)
     choices.settle("k", clustering.k, selection.reason if selection else "The method found it.")
     _warn_of_small_clusters(asked, fitted.groups)
 
-    shared = _shared_fields(asked, fitted)
+    shared = _shared_fields(asked, fitted, request.accept == media.HTML or asked.includes("report"))
     if selection:
         selection = selection.updated(structure=tempered(selection.structure, shared))
     shared = shared.updated(selection=selection)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from agrupa.analyses.choices import AnalyzeRequest, Choices, note_missing, note_preparation
-from agrupa.analyses.clustering import Fitted
+from agrupa.analyses.fitted import Fitted
 from agrupa.analyses.recipes import Recipe, idle_features, simplest_recipe
 from agrupa.analyses.segments import Segments, guided
 from agrupa.context import Scope, collect_warnings, hold, scope, warn

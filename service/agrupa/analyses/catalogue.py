@@ -12,6 +12,7 @@ from agrupa.analyses.choices import AnalyzeRequest
 from agrupa.analyses.clustering import cluster_with
 from agrupa.analyses.columns import columns
 from agrupa.analyses.distances import distances
+from agrupa.analyses.export import export
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result
 from agrupa.analyses.validate import validate
@@ -20,9 +21,11 @@ from agrupa.methods.registry import METHODS
 from agrupa.schemas import examples, media
 from agrupa.schemas.anova import AnovaRequest, AnovaResponse
 from agrupa.schemas.assign import AssignRequest, AssignResponse
+from agrupa.schemas.base import Answer
 from agrupa.schemas.columns import ColumnsRequest, ColumnsResponse
 from agrupa.schemas.distances import DistancesRequest, DistancesResponse
-from agrupa.schemas.table import ReadingOptions, TableAnswer
+from agrupa.schemas.export import ExportRequest, ExportResponse
+from agrupa.schemas.table import ReadingOptions, RequestOptions
 from agrupa.schemas.validate import ValidateRequest, ValidateResponse
 
 _PICTURES = (media.SVG, media.PNG)
@@ -35,14 +38,19 @@ class Endpoint:
     name: str
     summary: str
     description: str
-    request: type[ReadingOptions]
-    response: type[TableAnswer]
+    request: type[RequestOptions]
+    response: type[Answer]
     run: Callable[[Request[Any]], Result]
     example: dict[str, Any]
     file_options: dict[str, Any] = field(default_factory=dict)
     # Beside JSON, CSV, Arrow and events.
     also_answers_in: tuple[str, ...] = _PICTURES
     reads_in_batches: bool = False
+
+    @property
+    def takes_table(self) -> bool:
+        """Whether it reads a table, and can answer with one."""
+        return issubclass(self.request, ReadingOptions)
 
 
 def endpoint_of(method: type[Method[Any]]) -> Endpoint:
@@ -86,7 +94,8 @@ _ENDPOINTS = [
     Endpoint(
         "validate",
         "Quality figures for given labels or a tree",
-        "Silhouette, Calinski–Harabasz, Davies–Bouldin, Dunn, MANOVA, cophenetic correlation and agreement.",
+        "Silhouette, Calinski–Harabasz, Davies–Bouldin, Dunn, MANOVA, cophenetic correlation and agreement. "
+        "Two labelings can be compared with no table.",
         ValidateRequest,
         ValidateResponse,
         validate,
@@ -109,15 +118,25 @@ _ENDPOINTS = [
     Endpoint(
         "assign",
         "Labels for new rows, from a stored model",
-        "Uses the training table's scaling and coding, and never refits. New rows can change the best clustering: "
-        "cluster again when their distances or the clusters' shares drift.",
+        "Uses the training table's scaling and coding, and never refits. Flags unusual rows, and says whether the "
+        "rows as a whole have drifted. A form may carry the model as the part `model`.",
         AssignRequest,
         AssignResponse,
         assign,
         example={"model": examples.SHOP_MODEL, "data": [{"shop": "new", "visits": 39, "basket": 20}]},
-        file_options={"model": {}},
         also_answers_in=(),
         reads_in_batches=True,
+    ),
+    Endpoint(
+        "export",
+        "A stored model as an SQL query",
+        "The query gives a table's rows with `cluster` added, as /assign would label them.",
+        ExportRequest,
+        ExportResponse,
+        export,
+        example={"model": examples.SHOP_MODEL, "dialect": "postgres", "table": "shops"},
+        file_options={"dialect": "postgres", "table": "shops"},
+        also_answers_in=(media.SQL,),
     ),
     Endpoint(
         "columns",

@@ -1,13 +1,13 @@
 """The options of /analyze, and the record of its choices."""
 
 import math
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
 from agrupa.context import warn
 from agrupa.errors import OptionError, listed
-from agrupa.methods.hierarchical import Linkage
 from agrupa.methods.registry import METHODS
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.missing import features_with_gaps
@@ -15,6 +15,7 @@ from agrupa.prepare.steps import Plan
 from agrupa.prepare.transforms import Transforming
 from agrupa.schemas.base import Answer
 from agrupa.schemas.clustering import Auto, ClusterCount, ClusteringOptions, Extra
+from agrupa.schemas.measure import Linkage
 from agrupa.schemas.table import Scale, Transform
 from agrupa.tables.categories import folded
 from agrupa.tables.table import Table
@@ -87,8 +88,10 @@ class Choice(Answer):
 class Choices:
     """What has been settled so far, and why."""
 
-    def __init__(self, asked: AnalyzeRequest) -> None:
+    def __init__(self, asked: AnalyzeRequest, inherited: Collection[str] = ()) -> None:
         self.asked = asked
+        # The options that came from `previous`.
+        self._inherited = inherited
         self.made: list[Choice] = []
 
     def note(self, option: str, value: str, reason: str) -> None:
@@ -98,7 +101,9 @@ class Choices:
     def settle(self, option: str, value: Any, reason: str) -> None:
         """Record an option's value, and the reason unless the caller gave that value."""
         was_given = option in self.asked.model_fields_set and getattr(self.asked, option) == value
-        self.note(option, str(value), "As requested." if was_given else reason)
+        if was_given:
+            reason = "As in the previous model." if option in self._inherited else "As requested."
+        self.note(option, str(value), reason)
 
     def note_features(self, dataset: Dataset) -> None:
         """Record which columns are clustered."""

@@ -1,21 +1,26 @@
 """/analyze with a method or a measure that the caller has settled."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agrupa.analyses.choices import AnalyzeRequest, Choices, note_missing, note_preparation
-from agrupa.analyses.clustering import Fitted, check_metric, cluster, gap_policy
-from agrupa.analyses.segments import Segments, completed
+from agrupa.analyses.clustering import check_metric, cluster, gap_policy
+from agrupa.analyses.fitted import Fitted
+from agrupa.analyses.inherited import fit_options, own_options_of
+from agrupa.analyses.predecessor import Predecessor
+from agrupa.analyses.segments import Segments, completed, guided
+from agrupa.analyses.stored_model import OpenModel
 from agrupa.context import collect_warnings, pass_on
 from agrupa.errors import OptionError
 from agrupa.evaluate.balancing import balanced
 from agrupa.evaluate.outliers import tiny_clusters
 from agrupa.evaluate.selection import checked_range, finding_of, judge_labels
 from agrupa.evaluate.structure.finding import MOST_CLUSTERS, Finding
-from agrupa.kernels.jit import indices
+from agrupa.kernels.jit import Indices, indices
 from agrupa.methods.base import NOISE, Clustering, Method, distinct_rows
+from agrupa.methods.guided import GUIDED
 from agrupa.methods.hierarchical import Hierarchical
 from agrupa.methods.kmeans import KMeans
 from agrupa.methods.kmedoids import KMedoids
@@ -26,10 +31,17 @@ from agrupa.prepare.measures import find_measure
 from agrupa.prepare.pipeline import choose_metric, plan_for, prepare
 from agrupa.prepare.scaling import warn_of_spread
 from agrupa.prepare.steps import Plan
-from agrupa.schemas.clustering import ClusteringOptions
+from agrupa.schemas.clustering import ClusteringOptions, Selection
 
 # Setting outlying rows aside can uncover more, but seldom many times.
 _TRIMMINGS = 4
+
+
+class _Outcome(NamedTuple):
+    method: Method[Any]
+    clustering: Clustering
+    selection: Selection | None
+    outliers: Indices
 
 
 def choose_method(asked: AnalyzeRequest, has_distances: bool) -> tuple[type[Method[Any]], str]:
@@ -40,6 +52,8 @@ def choose_method(asked: AnalyzeRequest, has_distances: bool) -> tuple[type[Meth
         return Hierarchical, "A linkage was given."
     if asked.method != "auto":
         return METHODS[asked.method], "As requested."
+    if asked.previous and asked.previous.method in METHODS:
+        return METHODS[asked.previous.method], "As in the previous model."
     if not has_distances and (
         asked.metric in ("auto", "cosine") or find_measure(asked.metric, asked.p or 2).is_euclidean
     ):
@@ -49,7 +63,7 @@ def choose_method(asked: AnalyzeRequest, has_distances: bool) -> tuple[type[Meth
 
 def own_options(asked: AnalyzeRequest, kind: type[Method[Any]]) -> ClusteringOptions:
     """The method's request, from the options that the two share."""
-    shared = {}
+    shared: dict[str, Any] = {}
     for name in ("k", "k_range", "seed", "linkage"):
         value = getattr(asked, name)
         if name in kind.request.model_fields:
@@ -60,6 +74,9 @@ def own_options(asked: AnalyzeRequest, kind: type[Method[Any]]) -> ClusteringOpt
             )
     if asked.min_size is not None and "min_cluster_size" in kind.request.model_fields:
         raise OptionError("For `method` density, use /density and its `min_cluster_size`.", option="min_size")
+    if asked.previous:
+        given = {name: value for name, value in shared.items() if value is not None}
+        shared |= own_options_of(asked.previous, kind, given)
     return kind.request(**shared)
 
 
@@ -143,17 +160,26 @@ def _without_tiny_clusters(
     return clustering
 
 
-def segment_as_directed(
-    choices: Choices, dataset: Dataset, kind: type[Method[Any]], own: ClusteringOptions
-) -> Segments:
-    """For an unprepared table, or for precomputed distances."""
-    asked = choices.asked
-    if dataset.whole is not None and dataset.metric.is_precomputed:
-        finding = finding_of(dataset.whole, asked, asked.least_share(dataset.count))
-    else:
-        dataset, finding = _prepared(choices, dataset, kind, own)
+def _continued(batch: Batch, method: Method[Any], predecessor: Predecessor) -> _Outcome | None:
+    """A model that was made of known groups is made of them again, where the method and k allow."""
+    model = predecessor.opened.model
+    k = predecessor.opened.predictor.k
+    is_alike = method.name == model.method and method.options.k == k and fit_options(model).guided
+    if not is_alike or getattr(method, "linkage", None) != fit_options(model).linkage:
+        return None
+    labels = predecessor.labels(batch)
+    counted = labels if batch.weights is None else labels[batch.weights > 0]
+    if len(np.unique(counted[counted != NOISE])) < k:
+        return None
+    follower = GUIDED[method.name](method.options, method.metric)
+    clustering, far = guided(batch, follower, labels, least_size=0)
+    assert clustering.labels is not None
+    return _Outcome(follower, clustering, None, far) if clustering.labels.max() == k - 1 else None
+
+
+def _fitted_anew(asked: AnalyzeRequest, dataset: Dataset, method: Method[Any], finding: Finding) -> _Outcome:
     batch = dataset.in_memory(asked.seed)
-    method = kind(own, dataset.metric)
+    own = method.options
     with collect_warnings() as warnings:
         clustering, selection = cluster(dataset, method, finding)
     if (
@@ -163,7 +189,7 @@ def segment_as_directed(
         and not own.k_range
     ):
         # A criterion such as BIC also adds clusters that only describe one group's shape.
-        method = kind(own.model_copy(update={"k": 1}), dataset.metric)
+        method = type(method)(own.model_copy(update={"k": 1}), dataset.metric)
         clustering, _ = cluster(dataset, method)
         selection = selection.updated(k=1, reason="k = 1: the table shows no groups.")
     else:
@@ -171,6 +197,28 @@ def segment_as_directed(
     if isinstance(own.k, int) and clustering.tree is None:
         clustering = _without_tiny_clusters(batch, method, clustering, asked.least_size(len(batch)))
     clustering, outliers = completed(batch, clustering)
+    return _Outcome(method, clustering, selection, outliers)
+
+
+def segment_as_directed(
+    choices: Choices,
+    dataset: Dataset,
+    kind: type[Method[Any]],
+    own: ClusteringOptions,
+    previous: OpenModel | None,
+) -> Segments:
+    """For an unprepared table, or for precomputed distances."""
+    asked = choices.asked
+    if dataset.whole is not None and dataset.metric.is_precomputed:
+        finding = finding_of(dataset.whole, asked, asked.least_share(dataset.count))
+    else:
+        dataset, finding = _prepared(choices, dataset, kind, own)
+    method = kind(own, dataset.metric)
+    outcome = None
+    if predecessor := Predecessor.of(previous, dataset, asked.seed):
+        method.previous_labels = predecessor.labels
+        outcome = _continued(dataset.in_memory(asked.seed), method, predecessor)
+    method, clustering, selection, outliers = outcome or _fitted_anew(asked, dataset, method, finding)
     assert clustering.labels is not None
     assert clustering.k
     if selection is None and clustering.k <= MOST_CLUSTERS:
@@ -178,4 +226,6 @@ def segment_as_directed(
         selection = judge_labels(
             asked, finding, clustering.labels[finding.sample.positions], clustering.k, reason
         )
-    return Segments(Fitted.of(dataset, method, clustering, selection), np.union1d(outliers, finding.isolated))
+    return Segments(
+        Fitted.of(dataset, method, clustering, selection, predecessor), np.union1d(outliers, finding.isolated)
+    )

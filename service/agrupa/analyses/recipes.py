@@ -19,8 +19,8 @@ from agrupa.methods.base import NOISE
 from agrupa.methods.guided import Guided, GuidedGenie, GuidedKMeans, GuidedMixture
 from agrupa.methods.hierarchical import HierarchicalRequest
 from agrupa.methods.kmeans import KMeansRequest
-from agrupa.methods.mixture import MixtureRequest
 from agrupa.methods.mixture_fitting import MOST_CORRELATED
+from agrupa.methods.mixture_request import MixtureRequest
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.metric import Metric
 from agrupa.prepare.pipeline import prepare

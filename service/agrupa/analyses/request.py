@@ -5,13 +5,13 @@ from typing import Any, Generic, TypeVar
 
 from agrupa.context import Scope
 from agrupa.schemas import media
-from agrupa.schemas.table import ReadingOptions
+from agrupa.schemas.table import RequestOptions
 from agrupa.tables.json import json_input
 from agrupa.tables.raw import Cells, RawTable
 from agrupa.tables.sources.partitions import Source
 from agrupa.tables.sources.runners import Runner
 
-Options = TypeVar("Options", bound=ReadingOptions, covariant=True)
+Options = TypeVar("Options", bound=RequestOptions, covariant=True)
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Request(Generic[Options]):
     def table(self, name: str) -> RawTable:
         """Read a table that was sent."""
         with self.reading.collecting():
-            return json_input.read_table(self.bulk.pop(name), name, self.options.orient)
+            return json_input.read_table(self.bulk.pop(name), name, getattr(self.options, "orient", None))
 
     def cells(self, name: str) -> Cells | None:
         """Read a list, if it was sent."""

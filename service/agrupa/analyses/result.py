@@ -8,9 +8,9 @@ from agrupa.evaluate.groups import Groups
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Vector
 from agrupa.prepare.batch import Batch
+from agrupa.schemas.base import Answer
 from agrupa.schemas.clustering import Profile, SweepEntry
 from agrupa.schemas.quality import Silhouette
-from agrupa.schemas.table import TableAnswer
 from agrupa.tables.arrow_output import record_batch
 
 # A response's tabular form, as Arrow batches that are made when they are asked for.
@@ -49,7 +49,7 @@ class Subject:
 class Result:
     """`answer` is the JSON response, less any matrix. `table` is its form for CSV and Arrow."""
 
-    answer: TableAnswer
+    answer: Answer
     table: Batches | LazyMatrix
     # The answer's fields that the table holds, which an Arrow response therefore does not repeat.
     tabulated: Sequence[str] = ()

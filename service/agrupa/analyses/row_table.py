@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Batches
-from agrupa.context import current, hold, warn
-from agrupa.kernels.jit import Matrix
+from agrupa.context import Cost, current, hold, warn
+from agrupa.evaluate.numbering import Numbering
+from agrupa.kernels.jit import Indices, Matrix
 from agrupa.methods.base import SoftPredictor
 from agrupa.methods.predictors import Predictor
 from agrupa.prepare import costs
@@ -46,12 +47,24 @@ def clusters_and_widths(labels: Any, silhouette: Silhouette | None) -> RowResult
     return results
 
 
-def membership_columns(batch: Batch, memberships: Matrix, with_probabilities: bool) -> dict[str, Any]:
+def membership_columns(
+    batch: Batch, memberships: Matrix, numbering: Numbering, with_probabilities: bool
+) -> dict[str, Any]:
     """Each row's highest probability and, if wanted, a column for each cluster's."""
     columns = {"certainty": batch.rows.spread(memberships.max(axis=1))}
     if with_probabilities:
-        columns |= {f"probability_{at}": batch.rows.spread(own) for at, own in enumerate(memberships.T)}
+        for number, own in zip(numbering.numbers, memberships.T, strict=True):
+            columns[f"probability_{number}"] = batch.rows.spread(own)
     return columns
+
+
+def name_column(batch: Batch, labels: Indices, numbering: Numbering) -> dict[str, Any]:
+    """The name of each row's cluster, if the clusters have names."""
+    if numbering.names is None:
+        return {}
+    # Noise has the last.
+    names = pa.array([*numbering.names, None], pa.string())
+    return {"cluster_name": names.take(arrow_array(batch.rows.spread(labels % len(names))))}
 
 
 def predicted_memberships(predictor: Predictor | None, batch: Batch) -> Matrix | None:
@@ -61,7 +74,7 @@ def predicted_memberships(predictor: Predictor | None, batch: Batch) -> Matrix |
     return predictor.memberships(batch) if len(batch) else np.zeros((0, predictor.k))
 
 
-def _free_name(name: str, taken: list[str]) -> str:
+def free_name(name: str, taken: list[str]) -> str:
     """The caller's own columns keep their names, so a second `cluster` is `cluster_2`."""
     candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
     return next(candidate for candidate in candidates if candidate not in taken)
@@ -72,14 +85,19 @@ def _beside_table(batch: Batch, results: dict[str, Any], options: ReadingOptions
     table = as_sent(batch.sent, options, for_csv)
     has_id_column = any(column.role == "id" for column in batch.table.columns) or batch.metric.is_precomputed
     if batch.rows.ids is not None and not has_id_column and not options.source:
-        table = table.add_column(0, _free_name("id", table.column_names), arrow_array(batch.rows.ids))
+        table = table.add_column(0, free_name("id", table.column_names), arrow_array(batch.rows.ids))
     for name, values in results.items():
-        table = table.append_column(_free_name(name, table.column_names), arrow_array(values))
+        table = table.append_column(free_name(name, table.column_names), arrow_array(values))
     return pa.record_batch([column.combine_chunks() for column in table.columns], table.schema)
 
 
-def row_table(request: Request[ReadingOptions], dataset: Dataset, results: RowResults, k: int = 0) -> Batches:
-    """One row for each row that was sent, in order. `k` is the number of any probabilities that it includes."""
+def row_table(
+    request: Request[ReadingOptions],
+    dataset: Dataset,
+    results: RowResults,
+    numbering: Numbering | None = None,
+) -> Batches:
+    """One row for each row that was sent, in order. `numbering` is that of any names or probabilities in it."""
     options = request.options
     with_table = options.includes("table")
     for_csv = request.accept == media.CSV
@@ -90,12 +108,18 @@ def row_table(request: Request[ReadingOptions], dataset: Dataset, results: RowRe
         return record_batch({"id": batch.rows.sent_ids()} | results(batch))
 
     def batches() -> Iterator[Any]:
+        name_bytes = max(
+            (len(name.encode()) for name in (numbering and numbering.names) or () if name), default=0
+        )
         if isinstance(dataset, Partitioned):
-            probabilities = k if options.includes("probabilities") else 0
-            cost = dataset.cost_of_outcomes(_ROW_BYTES + 2 * costs.FLOAT_BYTES * probabilities, with_table)
+            probabilities = len(numbering.numbers) if numbering and options.includes("probabilities") else 0
+            row_bytes = _ROW_BYTES + 2 * (costs.FLOAT_BYTES * probabilities + name_bytes)
+            cost = dataset.cost_of_outcomes(row_bytes, with_table)
             if cost.memory > _MOST_HELD_SHARE * current().settings.budget:
                 return dataset.map_in_turn(tabulate, "labels", with_table)
             hold(cost)
+        elif name_bytes and dataset.whole is not None:
+            hold(Cost((_ROW_BYTES + 2 * name_bytes) * dataset.whole.rows.sent, 0, "Use shorter `names`."))
         return dataset.map(tabulate, "labels", as_sent=with_table)
 
     return batches

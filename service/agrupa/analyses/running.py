@@ -70,6 +70,9 @@ def _check_options(request: Request[Any]) -> None:
 @contextmanager
 def result_of(endpoint: Endpoint, request: Request[Any]) -> Iterator[Result]:
     """The result can be written only inside this, since a source's labels are computed as they are sent."""
+    if not endpoint.takes_table:
+        yield endpoint.run(request)
+        return
     _check_options(request)
     if not request.options.source:
         yield endpoint.run(request)

@@ -1,11 +1,11 @@
 """Segments: clusters as /analyze gives them. Every row has one, and has the one that the model would give it."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from agrupa.analyses.clustering import Fitted
+from agrupa.analyses.fitted import Fitted
 from agrupa.context import hold, reserve
 from agrupa.evaluate.structure.labelings import renumbered
 from agrupa.kernels.distances.neighbors import nearest_target
@@ -45,21 +45,13 @@ def far_rows(found: Assignment) -> Indices:
     return np.sort(np.concatenate(far))
 
 
-def _numbered(predictor: Any, numbers: Indices) -> Predictor:
-    """The predictor with other numbers for its clusters."""
-    if isinstance(predictor, Exemplars):
-        return Exemplars(replace(predictor.members, labels=numbers[predictor.members.labels]))
-    renamed: Predictor = replace(predictor, labels=numbers[predictor.labels])
-    return renamed
-
-
 def by_model(batch: Batch, clustering: Clustering, predictor: Predictor) -> tuple[Clustering, Indices]:
     """The clustering as the predictor labels the rows, and its far rows."""
     hold(costs.copies(4, len(batch), 1))
     found = predictor.predict(batch)
     far = far_rows(found)
     numbers = number_by_appearance(found.labels, predictor.k)
-    predictor = _numbered(predictor, numbers)
+    predictor = predictor.renumbered(numbers)
     memberships = None
     if isinstance(predictor, SoftPredictor):
         hold(costs.copies(2, len(batch), predictor.k))

@@ -1,5 +1,7 @@
 """An analysis's verdict in plain words, which never claim more than its figures show."""
 
+from typing import Any
+
 import numpy as np
 
 from agrupa.evaluate.selection import NEAR_A_BORDER
@@ -48,9 +50,9 @@ def tempered(structure: Structure, answer: ClusteringResponse) -> Structure:
     return "moderate" if dissolving or width < NEAR_A_BORDER else structure
 
 
-def _under_resampling(stability: Stability) -> str | None:
+def _under_resampling(stability: Stability, numbers: Any) -> str | None:
     if shaky := _dissolving(stability):
-        named = ", ".join(map(str, shaky[:_MOST_NAMED]))
+        named = ", ".join(str(numbers[cluster]) for cluster in shaky[:_MOST_NAMED])
         subject = (
             f"cluster {named} often dissolves" if len(shaky) == 1 else f"clusters {named} often dissolve"
         )
@@ -76,7 +78,12 @@ def summary(answer: ClusteringResponse, options: ClusteringOptions, follows_shap
     """A few sentences on how many clusters there are, and how real."""
     selection = answer.selection
     clusters = "1 cluster" if answer.k == 1 else f"{answer.k} clusters"
-    if options.k != "auto":
+    if answer.changes:
+        sentences = [
+            f"The {answer.n:,} rows fall into {clusters}. Against the previous model, "
+            f"{answer.changes.moved_share:.0%} of the rows have moved."
+        ]
+    elif options.k != "auto":
         sentences = [f"The {answer.n:,} rows were split into {clusters}, as requested."]
     elif options.k_range:
         low, high = options.k_range
@@ -93,6 +100,7 @@ def summary(answer: ClusteringResponse, options: ClusteringOptions, follows_shap
         sentences.append(_SHAPES)
     elif answer.k != 1:
         sentences.append(_CLARITY[selection.structure])
-    if answer.stability and (sentence := _under_resampling(answer.stability)):
+    numbers = range(answer.k or 0) if answer.clusters is None else answer.clusters
+    if answer.stability and (sentence := _under_resampling(answer.stability, numbers)):
         sentences.append(sentence)
     return " ".join(sentences)

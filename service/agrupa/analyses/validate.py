@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from agrupa.analyses.agreement import agreement, compare_labelings
 from agrupa.analyses.given_distances import read_distances, read_measurements
 from agrupa.analyses.given_tree import checked_tree
 from agrupa.analyses.opening import measured, with_given_labels
@@ -9,12 +10,10 @@ from agrupa.analyses.request import Request
 from agrupa.analyses.result import Batches, Result, Subject, one_batch
 from agrupa.analyses.row_table import clusters_and_widths, row_table
 from agrupa.analyses.table_answer import table_answer
-from agrupa.context import warn, warn_undefined
 from agrupa.errors import OptionError
 from agrupa.evaluate.groups import Groups
 from agrupa.evaluate.quality import CENTROID_FIGURES, has_coordinates, quality
 from agrupa.kernels.hierarchy.tree import Tree
-from agrupa.kernels.validity.agreement import adjusted_rand, cross, normalized_mutual_information
 from agrupa.prepare.dataset import Dataset
 from agrupa.schemas.measure import MeasureUsed
 from agrupa.schemas.quality import Quality, Silhouette
@@ -25,15 +24,8 @@ from agrupa.tables.raw import Cells
 
 def _agreement(groups: Groups, cells: Cells) -> Agreement | None:
     batch, labels = groups.in_memory()
-    reference = given_labels(cells, batch.rows.sent, "reference_labels").values[batch.rows.numbers()]
-    known = ~np.isnan(reference)
-    if not known.any():
-        warn_undefined("agreement", "no row has a reference label")
-        return None
-    if not known.all():
-        warn("rows_dropped", f"`agreement` leaves out {(~known).sum():,} rows that have no reference label.")
-    crossing = cross(labels[known], reference[known].astype(np.int64))
-    return Agreement(adjusted_rand=adjusted_rand(crossing), nmi=normalized_mutual_information(crossing))
+    reference = given_labels(cells, batch.rows.sent, "reference_labels")
+    return agreement(labels, groups.names, reference.with_values(reference.values[batch.rows.numbers()]))
 
 
 def _validation(groups: Groups | None, reference: Cells | None) -> Validation:
@@ -79,6 +71,11 @@ def validate(request: Request[ValidateRequest]) -> Result:
     options = request.options
     if not (request.has("labels") or request.has("linkage_matrix") or options.label_column is not None):
         raise OptionError("Give `labels`, `label_column` or a `linkage_matrix` to judge.", option="labels")
+    if request.bulk.keys() & {"data", "distances", "labels", "reference_labels"} == {
+        "labels",
+        "reference_labels",
+    }:
+        return compare_labelings(request)
     if request.has("distances") and options.label_column is not None:
         raise OptionError("With `distances`, give `labels`.", option="label_column")
     dataset = (

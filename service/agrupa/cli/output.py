@@ -19,6 +19,7 @@ _FORMATS = {
     ".csv": media.CSV,
     ".arrow": media.ARROW,
     ".html": media.HTML,
+    ".sql": media.SQL,
     ".svg": media.SVG,
     ".png": media.PNG,
 }

@@ -60,11 +60,10 @@ class Groups:
     sizes: Indices
 
     @classmethod
-    def of_clustering(cls, dataset: Dataset, clustering: Clustering) -> "Groups | None":
-        """The clusters, less any noise. None if there are none."""
+    def of_clustering(cls, dataset: Dataset, clustering: Clustering, names: Sequence[int]) -> "Groups | None":
+        """The clusters, less any noise, under their numbers. None if there are none."""
         if not clustering.k:
             return None
-        names = range(clustering.k)
         labels = clustering.labels
         if labels is None:
             assert clustering.sizes is not None

@@ -249,7 +249,7 @@ def profiles(groups: Groups, typical: list[TypicalRow], only_observed: bool = Fa
         description = "; ".join(trait.text for trait in traits[:_TRAITS_IN_DESCRIPTION])
         described.append(
             Profile(
-                cluster=cluster,
+                cluster=groups.names[cluster],
                 size=size,
                 share=totals[cluster] / totals.sum(),
                 description=description or "close to the overall average",

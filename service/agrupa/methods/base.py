@@ -1,8 +1,8 @@
 """What a clustering method is, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.hierarchy.tree import Tree
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.methods.predictors import Predictor, Prototypes
+from agrupa.methods.warm_start import WarmStart, warm_start
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset
@@ -46,6 +47,19 @@ class Clustering:
     cut_height: float | None = None
     # Each cluster's number of rows, where there are no `labels` to count.
     sizes: Indices | None = None
+
+    def reordered(self, order: Indices) -> "Clustering":
+        """With the cluster `order[0]` first, and so on."""
+        numbers = np.argsort(order)
+        return replace(
+            self,
+            labels=None if self.labels is None else np.append(numbers, NOISE)[self.labels],
+            predictor=self.predictor and self.predictor.renumbered(numbers),
+            figures=self.figures and self.figures.reordered(order),
+            memberships=None if self.memberships is None else self.memberships[:, order],
+            medoids=None if self.medoids is None else self.medoids[order],
+            sizes=None if self.sizes is None else self.sizes[order],
+        )
 
 
 class OwnChoice(NamedTuple):
@@ -93,6 +107,16 @@ class Method(ABC, Generic[Own]):
     def __init__(self, options: Own, metric: Metric) -> None:
         self.options = options
         self.metric = metric
+        # In a refit: the labels that the previous model gives a batch.
+        self.previous_labels: Callable[[Batch], Indices] | None = None
+
+    def warm_start(self, batch: Batch, k: int) -> WarmStart | None:
+        """In a refit, k clusters of the batch's rows for `fit` to start from."""
+        return None if self.previous_labels is None else warm_start(batch, self.previous_labels(batch), k)
+
+    def settings(self) -> dict[str, Any]:
+        """After a fit: the fields of `FitOptions` that are its own."""
+        return {}
 
     @classmethod
     def requested_k(cls, options: Own) -> int | Literal["auto"] | None:

@@ -1,7 +1,7 @@
 """Density-based clustering: HDBSCAN, and DBSCAN where a radius is given."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -119,6 +119,9 @@ class Density(Method[DensityRequest]):
                 "`min_cluster_size` is for HDBSCAN, and `eps` for DBSCAN. Give only one.",
                 option="min_cluster_size",
             )
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self.options, name) for name in ("min_cluster_size", "min_samples", "eps")}
 
     def _counts(self, count: int) -> _Counts:
         """As given, or else the defaults for a table of `count` rows."""

@@ -1,12 +1,13 @@
 """The model of a method with no centres: a bounded set of training rows that trace each cluster's shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from agrupa.context import Cost, hold, reserve
 from agrupa.kernels.distances.coordinates import evenly_spaced
+from agrupa.kernels.distances.formulas import EUCLIDEAN
 from agrupa.kernels.jit import Indices, Matrix, Vector, indices
 from agrupa.kernels.partition.prototypes import sorted_by_cluster
 from agrupa.methods.base import NOISE
@@ -42,6 +43,18 @@ class Exemplars(Predictor):
     @property
     def k(self) -> int:
         return self.members.k
+
+    def renumbered(self, numbers: Indices) -> Self:
+        radii = None if self.radii is None else self.radii[np.argsort(numbers)]
+        return replace(self, members=self.members.renumbered(numbers), radii=radii)
+
+    def remoteness(self, batch: Batch, found: Assignment, were_fitted: bool = False) -> Vector:
+        if not were_fitted or len(self.members.points) == self.k:
+            return found.distances
+        # An exemplar is as remote as the nearest other one makes it.
+        _, first, second = self.members.two_nearest(batch)
+        to_next = np.sqrt(second) if batch.metric.measure.kind == EUCLIDEAN else second
+        return np.where(first > 0, found.distances, to_next)
 
     def less_noise(self, batch: Batch, nearest: Assignment) -> Assignment:
         """The assignment of a batch to its nearest members, with the rows that are noise marked."""

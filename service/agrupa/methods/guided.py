@@ -41,6 +41,9 @@ class Guided(Method[Any]):
     def model_of(self, batch: Batch, labels: Indices) -> Predictor:
         """For `labels` (n,) with no cluster empty. Rows that are NOISE count for nothing."""
 
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"guided": True}
+
 
 def _counted(batch: Batch, labels: Indices) -> Indices:
     is_counted = labels != NOISE
@@ -123,3 +126,6 @@ class GuidedMixture(Guided, Mixture):
         for run in runs:
             run.advance_on(weighted, _RESAMPLE_ITERATIONS, TRIAL_TOL)
         return [everyone.posterior(max(runs, key=lambda run: run.merit).parameters).labels]
+
+
+GUIDED: dict[str, type[Guided]] = {kind.name: kind for kind in (GuidedKMeans, GuidedGenie, GuidedMixture)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -30,11 +30,9 @@ from agrupa.prepare.metric import Metric
 from agrupa.schemas.base import Answer, Array
 from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Extra
 from agrupa.schemas.examples import SHOPS
+from agrupa.schemas.measure import Linkage
 from agrupa.schemas.table import Label
 
-Linkage = Literal[
-    "single", "complete", "average", "weighted", "centroid", "median", "ward", "divisive", "genie"
-]
 # These follow the minimum spanning tree, so their clusters have any shape and no centre.
 _ALONG_SPANNING_TREE = ("single", "genie")
 # `steps` grows with the cube of the rows, and is for following a textbook.
@@ -180,6 +178,9 @@ class Hierarchical(Method[HierarchicalRequest]):
             "or complete; or `metric` euclidean, with `encode` for any categories.",
             option="linkage",
         )
+
+    def settings(self) -> dict[str, Any]:
+        return {"linkage": self.linkage, "gini": self.options.gini}
 
     def _admit(self, count: int) -> None:
         """Refuse what cannot be done or returned, before the tree is built."""

@@ -10,7 +10,7 @@ from pydantic import Field
 from agrupa.context import Cost, collect_warnings, current, hold, scope, warn
 from agrupa.errors import OptionError
 from agrupa.kernels.duplicates import count_distinct
-from agrupa.kernels.jit import Indices, Matrix, Vector
+from agrupa.kernels.jit import Indices, Matrix, Vector, indices
 from agrupa.kernels.partition.batched_lloyd import BatchedFit, batched_lloyd, with_far_groups
 from agrupa.kernels.partition.iterations import lloyd
 from agrupa.kernels.partition.lloyd import Run, start_run
@@ -39,6 +39,8 @@ _SEEDED = ("k-means++", "random", "spread")
 _DEFAULT_RESTARTS = 10
 # With weights, each search sees them rounded in another way. On a small table that can change the optimum.
 _WEIGHTED_SEARCHES = 4
+# A refit leaves the previous clusters only for a WCSS below this share of theirs.
+_FAR_BETTER = 0.9
 # For each row, a run holds five numbers. Seeding and breathing hold two more, and drawing by weight as many.
 _RUN_BYTES_PER_ROW = 40
 _SEEDING_BYTES_PER_ROW = 16
@@ -204,17 +206,28 @@ class KMeans(Method[KMeansRequest]):
         def start_of(run: int) -> Matrix:
             return start(np.random.default_rng([self.options.seed, run]))
 
-        def wcss_and_start(run: int) -> tuple[float, Matrix]:
-            centres = start_of(run)
+        def wcss_and_start(centres: Matrix) -> tuple[float, Matrix]:
             labels = lloyd(self._new_run(batch, centres), self.options.max_iter, small_shift).labels
             return float(group_moments(points, labels, k, batch.weights).squares.sum()), centres
 
         runs = self._runs(batch)
-        if runs == 1:
+        warm = None if self.options.init else self.warm_start(batch, k)
+        if runs == 1 and warm is None:
             return start_of(0)
-        tried = parallel_map(wcss_and_start, range(runs), runs * points.size * k, "restarts")
-        _, best = min(tried, key=lambda outcome: outcome[0])
-        return best
+        tried = parallel_map(
+            lambda run: wcss_and_start(start_of(run)), range(runs), runs * points.size * k, "restarts"
+        )
+        least, best = min(tried, key=lambda outcome: outcome[0])
+        if warm is None:
+            return best
+        # The rows that do not count form a last group.
+        labels = indices(len(batch), k)
+        labels[warm.rows] = warm.labels
+        means = group_moments(points, labels, k + 1, batch.weights).mean[:k]
+        if self._on_sphere:
+            means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), np.finfo(float).tiny)
+        warm_wcss, _ = wcss_and_start(means)
+        return best if least < _FAR_BETTER * warm_wcss else means
 
     def fit(self, batch: Batch, k: int | None) -> Clustering:
         assert k

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -35,6 +36,14 @@ class KMeansFigures(Answer):
     iterations: int
     converged: bool
     steps: list[Iteration] | None = None
+
+    def reordered(self, order: Indices) -> Self:
+        figures = self.updated(
+            centroids=np.asarray(self.centroids)[order],
+            wcss_by_cluster=np.asarray(self.wcss_by_cluster)[order],
+        )
+        steps = [step.updated(centroids=np.asarray(step.centroids)[order]) for step in self.steps or ()]
+        return figures.updated(steps=steps) if steps else figures
 
 
 @dataclass(frozen=True)

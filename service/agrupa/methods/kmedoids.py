@@ -1,7 +1,7 @@
 """k-medoids: clusters around real rows, under any measure."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +12,7 @@ from agrupa.kernels.duplicates import count_distinct
 from agrupa.kernels.hierarchy.tree import number_by_appearance
 from agrupa.kernels.jit import Indices
 from agrupa.kernels.partition import medoids
+from agrupa.kernels.partition.prototypes import central_rows
 from agrupa.kernels.statistics.moments import for_kernel
 from agrupa.methods.base import (
     Clustering,
@@ -31,6 +32,8 @@ from agrupa.schemas.examples import MIXED_SHOPS
 _FEW_ROWS = 500
 # A label and a distance under the best medoids, their rival's and the last ones', and as much to seed them.
 _BYTES_PER_ROW = 64
+# A refit swaps the previous clusters' medoids only for a total distance below this share of theirs.
+_FAR_BETTER = 0.95
 
 
 class KMedoidsRequest(ClusteringOptions):
@@ -45,6 +48,9 @@ class KMedoidsFigures(Answer):
     """The input row at the centre of each cluster."""
     total_distance: float
     """From every row to its medoid, times any weight."""
+
+    def reordered(self, order: Indices) -> Self:
+        return self.updated(medoids=np.asarray(self.medoids)[order])
 
 
 class KMedoidsResponse(KMedoidsFigures, ClusteringResponse):
@@ -100,14 +106,24 @@ class KMedoids(Method[KMedoidsRequest]):
                 f"{restarts or medoids.SAMPLES} samples of {medoids.SAMPLE_ROWS:,}. Every row was then assigned "
                 "to its nearest medoid.",
             )
-        found = medoids.find_medoids(
-            batch.space, k, restarts, np.random.default_rng(self.options.seed), weights
+        start = None
+        if warm := self.warm_start(batch, k):
+            start = warm.rows[central_rows(batch.bare(warm.rows).space, warm.labels, k)]
+        rng = np.random.default_rng(self.options.seed)
+        found = medoids.find_medoids(batch.space, k, restarts, rng, weights, start)
+        if start is not None:
+            continued = medoids.assign_to_medoids(batch.space, start)
+            found = found if found.total(weights) < _FAR_BETTER * continued.total(weights) else continued
+        # The model settles ties, so that it repeats the labels.
+        labels = (
+            Prototypes(batch.points[found.medoids], np.arange(k)).predict(batch.but(stand_ins=None)).labels
         )
-        numbers = number_by_appearance(found.labels, k)
+        labels[found.medoids] = np.arange(k)
+        numbers = number_by_appearance(labels, k)
         by_cluster = found.medoids[np.argsort(numbers)]
         figures = KMedoidsFigures(medoids=batch.rows.number(by_cluster), total_distance=found.total(weights))
         predictor = Prototypes(batch.points[found.medoids], numbers)
-        return Clustering(k, found.labels, predictor, figures, medoids=by_cluster)
+        return Clustering(k, labels, predictor, figures, medoids=by_cluster)
 
     def trial_cost(self, batch: Batch, k: int) -> Cost:
         return _cost(batch, k, restarts=1)

@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import add
-from typing import Literal, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field
 
-from agrupa.context import Cost, current, hold, reserve, scope, warn
+from agrupa.context import Cost, hold, reserve, scope, warn
 from agrupa.errors import OptionError
 from agrupa.kernels.hierarchy.tree import number_by_appearance
 from agrupa.kernels.jit import Indices
-from agrupa.kernels.mixture.em import BLOCKS_AT_ONCE, Observations, Run
-from agrupa.kernels.mixture.expectation import TILE
+from agrupa.kernels.mixture.em import Observations, Run
 from agrupa.kernels.mixture.model import COVARIANCES, Parameters, Sums
-from agrupa.kernels.mixture.starts import MOST_INDICATORS, VIEWS
-from agrupa.kernels.simd import padded
+from agrupa.kernels.mixture.starts import VIEWS
 from agrupa.methods import mixture_fitting as fitting
 from agrupa.methods.base import (
     Clustering,
@@ -30,38 +27,23 @@ from agrupa.methods.base import (
 from agrupa.methods.mixture_figures import Reading, level_probabilities, original_means, weighted_rows
 from agrupa.methods.mixture_fitting import Fitter, rank
 from agrupa.methods.mixture_predictor import MixturePredictor, points_with_gaps
+from agrupa.methods.mixture_request import MixtureRequest, fitting_cost
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import Dataset, InMemory, merge_each
 from agrupa.prepare.measures import Measure
 from agrupa.prepare.steps import Plan, Saved, Step
-from agrupa.schemas.clustering import ClusteringOptions, ClusteringResponse, Extra
+from agrupa.schemas.clustering import ClusteringResponse
 from agrupa.schemas.examples import SHOPS
-from agrupa.schemas.mixture import Covariance, Criterion, MixtureFigures
+from agrupa.schemas.mixture import Criterion, MixtureFigures
 from agrupa.schemas.model import Model
-from agrupa.schemas.table import DestinationOptions
 from agrupa.tables.table import Column
 
 # A trial needs only labels, which settle long before the likelihood does.
 _TRIAL_ITERATIONS = 50
 TRIAL_TOL = 1e-3
-# About the passes of one search, for estimates of work.
-_USUAL_PASSES = 100
-
-
-class MixtureRequest(DestinationOptions, ClusteringOptions):
-    covariance: Literal["auto", Covariance] = "auto"
-    """A cluster's numbers have one variance, one for each column, a matrix that all share, or one of their own.
-    `auto` takes the lowest BIC."""
-    n_init: int | None = Field(default=None, ge=1, le=1_000)
-    """Starts, of which the best go on to the end. By default from 4 to 64, by the table's size."""
-    max_iter: int = Field(default=1_000, ge=1, le=1_000_000)
-    tol: float = Field(default=1e-6, ge=0, le=1e30)
-    """Stop once an iteration changes the mean log-likelihood of a row by less than this."""
-    missing: Literal["auto", "error", "drop", "mean", "zero"] = "auto"  # type: ignore[assignment]
-    """`auto` integrates gaps out, so that each row counts by the cells that it has."""
-    include: list[Literal[Extra, "probabilities"]] = []
-    """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
+# A refit leaves the previous clusters only for this much more log-likelihood in each row.
+_FAR_LIKELIER = 0.1
 
 
 class MixtureResponse(MixtureFigures, ClusteringResponse):
@@ -135,39 +117,11 @@ class Mixture(Method[MixtureRequest]):
         )
 
     def cost(self, batch: Batch, k: int) -> Cost:
-        count, width = batch.points.shape
-        k = min(k, count)
-        options = self.options
-        categories = [len(own.levels) for own in batch.table.features if own.is_categorical]
-        numbers = max(width - len(categories), 1) if self.metric.name == "gower" else width
-        is_correlated = options.covariance in ("tied", "full") or (
-            options.covariance == "auto" and numbers <= fitting.MOST_CORRELATED
-        )
-        depth = numbers if is_correlated else 1
-        model = k * numbers * (2 * depth + 2) + (sum(categories) + 1) * padded(k)
-        sample = min(count, fitting.search_rows(k))
-        pass_work = k * (5 + width * (1 + depth / 8))
-        starts = options.n_init or fitting.start_count(fitting.THOROUGH, sample * pass_work)
-        coordinates = width + sum(min(levels, MOST_INDICATORS) for levels in categories)
-        # To start from, rows are centred, standardised, joined with their indicators and laid out.
-        for_a_start = 3 * numbers + 2 * coordinates + 8
-        # Further starts add the other views, the principal axes and trees.
-        for_more_starts = (VIEWS + 3) * coordinates if starts > 1 else 0
-        has_a_rival = sample < count and not options.n_init
-        # The rows are copied to restore their gaps, and to leave out those of no weight.
-        copies = (batch.stand_ins is not None) + (batch.weights is not None)
-        compared = min(count, fitting.COMPARED_ROWS) if "auto" in (options.covariance, options.k) else 0
-        cells = (
-            (starts + 2 * BLOCKS_AT_ONCE) * model
-            + sample * (starts + for_a_start + for_more_starts + 100)
-            + current().most_threads * 2 * TILE * (width + k)
-            + compared * width
-            # A rival start on all rows has ended before their probabilities are made.
-            + count * (copies * width + max(for_a_start if has_a_rival else 0, k + 6))
-        )
-        work = min(options.max_iter, _USUAL_PASSES) * (count + starts * sample / 4) * pass_work
-        advice = "Lower `k`, set `covariance` to diagonal, or send fewer rows."
-        return Cost(costs.FLOAT_BYTES * cells, work, advice)
+        return fitting_cost(self.options, batch, k)
+
+    def settings(self) -> dict[str, Any]:
+        asked = self.options.covariance
+        return {"covariance": COVARIANCES[self._covariance] if asked == "auto" else asked}
 
     def _fitter(self, batch: Batch, most_k: int) -> Fitter:
         options = self.options
@@ -215,7 +169,16 @@ class Mixture(Method[MixtureRequest]):
         run = comparison.best
         if self._chosen and not self.options.n_init:
             run = max(run, fitter.on_sample(k, self._covariance, fitting.THOROUGH), key=lambda own: own.merit)
-        return fitter.on_all(run, with_rival=not self.options.n_init), comparison.criteria
+        run = fitter.on_all(run, with_rival=not self.options.n_init)
+        if warm := self.warm_start(batch, k):
+            hold(costs.copies(2, *batch.points.shape))
+            observations = Observations(points_with_gaps(batch), run.layout, batch.weights).take(warm.rows)
+            continued = fitter.from_labels(observations, warm.labels, self._covariance)
+            # A search gains about as much by chance as there are parameters.
+            margin = _FAR_LIKELIER + self._reading.scoring.criterion(run).parameters / len(batch)
+            if (not continued.collapsed, continued.score + margin) >= run.merit:
+                run = continued
+        return run, comparison.criteria
 
     def _figures(
         self, dataset: Dataset, run: Run, sums: Sums, components: MixturePredictor, criteria: list[Criterion]

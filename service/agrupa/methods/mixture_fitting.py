@@ -203,6 +203,12 @@ class Fitter:
             raise overflow()
         return tried
 
+    def from_labels(self, observations: Observations, labels: Indices, covariance: int) -> Run:
+        """A run on all rows, from the clusters of some."""
+        run = self._search(covariance).run_from(labels, int(labels.max()) + 1, observations)
+        run.advance_on(self.observations, self.max_iter, self.tol)
+        return run
+
     def on_all(self, run: Run, with_rival: bool) -> Run:
         """A sample's run, taken to the end on all rows. A rival start on those finds groups that the sample missed."""
         observations = self.observations

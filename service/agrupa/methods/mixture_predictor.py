@@ -1,13 +1,14 @@
 """How a mixture reads prepared rows, and what it keeps to label new ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from agrupa.context import Cost, current, reserve
-from agrupa.kernels.jit import Indices, Matrix
+from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.mixture.em import Observations, row_work
 from agrupa.kernels.mixture.expectation import TILE, Posterior
 from agrupa.kernels.mixture.model import Layout, Parameters, derive
@@ -64,6 +65,36 @@ class MixturePredictor(SoftPredictor):
     @property
     def k(self) -> int:
         return len(self.labels)
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether all components have one covariance."""
+        return bool((self.parameters.roots == self.parameters.roots[0]).all())
+
+    @property
+    def parameters_per_column(self) -> float:
+        return 1 + float(self.parameters.roots.shape[2]) / (self.k if self.is_tied else 1)
+
+    def renumbered(self, numbers: Indices) -> Self:
+        return replace(self, labels=numbers[self.labels])
+
+    def remoteness(self, batch: Batch, found: Assignment, were_fitted: bool = False) -> Vector:
+        layout = self.layout
+        if len(layout.numbers):
+            return found.distances
+        # With only categories there is no distance, so it is how unlikely the row's levels are.
+        components = np.argsort(self.labels)[found.labels]
+        surprise = np.zeros(len(batch))
+        for place, spacing, (start, stop) in zip(
+            layout.categories, layout.spacings, pairwise(layout.starts), strict=True
+        ):
+            levels = start + np.rint(batch.points[:, place] * spacing)
+            is_known = levels < stop
+            surprise[is_known] -= self.parameters.log_levels[
+                levels[is_known].astype(np.int64), components[is_known]
+            ]
+            surprise[levels >= stop] = np.inf
+        return surprise
 
     def posterior(self, batch: Batch, with_probabilities: bool = False) -> Posterior:
         """By component, not by cluster."""

@@ -1,6 +1,7 @@
 """Multipart forms (RFC 7578)."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,11 +18,11 @@ _PIECE_BYTES = 2**20
 
 
 class Form(NamedTuple):
-    """A file with its own Content-Type, which may be "", and the options as JSON in UTF-8."""
+    """Any file, with its own Content-Type, which may be ""; and the other parts by name, as JSON in UTF-8."""
 
-    file: bytearray
+    file: bytearray | None
     file_type: str
-    options: bytes
+    texts: dict[str, bytes]
 
 
 @dataclass
@@ -71,24 +72,25 @@ def _split(body: Any, boundary: bytes) -> list[_Part]:
     return parts
 
 
-def _options_as_utf8(part: _Part) -> bytes:
+def _as_utf8(part: _Part, name: str) -> bytes:
     encoding = charset(part.headers["content-type"]) or "utf-8"
     try:
-        return part.content.decode(encoding).encode().strip() or b"{}"
+        return part.content.decode(encoding).encode().strip()
     except (LookupError, ValueError):
-        raise UnreadableError(f"The `options` part is not text in the charset '{encoding}'.") from None
+        raise UnreadableError(f"The `{name}` part is not text in the charset '{encoding}'.") from None
 
 
-def read_form(body: Any, content_type: str) -> Form:
-    """The parts `file` and `options`. Each has its own charset: that of `content_type` is only for their headers."""
+def read_form(body: Any, content_type: str, names: Sequence[str]) -> Form:
+    """The parts with these `names`. Each has its own charset: that of `content_type` is only for their headers."""
     context.hold(Cost(2 * len(body), len(body)))
     named = {}
     for part in _split(body, _parameter(content_type, "boundary")):
         name = _parameter(part.headers["content-disposition"], "name").decode(errors="replace")
-        if name not in ("file", "options") or name in named:
-            raise OptionError(f"The form takes one `file` and one `options`, not this `{name}`.", option=name)
+        if name not in names or name in named:
+            taken = " and ".join(f"one `{own}`" for own in names)
+            raise OptionError(f"The form takes {taken}, not this `{name}`.", option=name)
         named[name] = part
-    if "file" not in named:
-        raise OptionError("The form has no part named `file`.", option="file")
-    file = named["file"]
-    return Form(file.content, file.headers["content-type"], _options_as_utf8(named.get("options", _Part())))
+    file = named.pop("file", None)
+    # A browser sends an empty part for a field that was left empty.
+    texts = {name: text for name, part in named.items() if (text := _as_utf8(part, name))}
+    return Form(file.content, file.headers["content-type"], texts) if file else Form(None, "", texts)

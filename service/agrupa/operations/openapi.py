@@ -10,7 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from agrupa.analyses.catalogue import CATALOGUE, Endpoint
 from agrupa.methods.registry import METHODS
 from agrupa.schemas import media
-from agrupa.schemas.table import Problem
+from agrupa.schemas.table import MODEL_OPTIONS, Problem
 
 _DESCRIPTION = """\
 Cluster analysis for numeric, binary and mixed tables. Nothing is stored.
@@ -67,13 +67,20 @@ def _request_body(endpoint: Endpoint) -> dict[str, Any]:
             "example": json.dumps(endpoint.file_options),
         },
     }
+    for name in MODEL_OPTIONS:
+        if name in endpoint.request.model_fields:
+            form[name] = _FILE | {"description": "A stored model, as a JSON file."}
+    files = (*media.FILE_TYPES, media.UNLABELLED) if endpoint.takes_table else ()
+    if not files:
+        del form["file"]
+    required = ["file" if files else "model"]
     return {
         "required": True,
         "description": "JSON; or a form; or a file as the body, with the same options in the query string.",
         "content": {
             media.JSON: _schema_of(endpoint.request) | {"example": endpoint.example},
-            media.MULTIPART: {"schema": {"type": "object", "properties": form, "required": ["file"]}},
-            **{kind: {"schema": _FILE} for kind in (*media.FILE_TYPES, media.UNLABELLED)},
+            media.MULTIPART: {"schema": {"type": "object", "properties": form, "required": required}},
+            **{kind: {"schema": _FILE} for kind in files},
         },
     }
 
@@ -81,9 +88,8 @@ def _request_body(endpoint: Endpoint) -> dict[str, Any]:
 def _analysis(endpoint: Endpoint) -> dict[str, Any]:
     # Swagger UI, client generators and the server all take the first type as the default.
     answers = {media.JSON: _schema_of(endpoint.response)}
-    answers |= {
-        kind: {"schema": _FILE} for kind in (media.CSV, media.ARROW, media.EVENTS, *endpoint.also_answers_in)
-    }
+    tabular = (media.CSV, media.ARROW) if endpoint.takes_table else ()
+    answers |= {kind: {"schema": _FILE} for kind in (*tabular, media.EVENTS, *endpoint.also_answers_in)}
     failures = {str(status): _failure(meaning) for status, meaning in _FAILURES.items()}
     return {
         "tags": ["Analyses"],

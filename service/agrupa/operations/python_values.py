@@ -16,7 +16,7 @@ from agrupa.errors import OptionError, TableError, listed, quoted
 from agrupa.job import Job
 from agrupa.operations.handler import answer
 from agrupa.schemas import media
-from agrupa.schemas.table import TableAnswer
+from agrupa.schemas.base import Answer
 from agrupa.tables.arrow.arrow_input import cells_from_arrow, from_arrow
 from agrupa.tables.json.json_input import read_list, read_table
 from agrupa.tables.json.json_pandas import with_index
@@ -156,7 +156,7 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def respond(name: str, table: Any, options: dict[str, Any]) -> TableAnswer:
+def respond(name: str, table: Any, options: dict[str, Any]) -> Answer:
     """An endpoint's response. It is read back from the JSON, so it is exactly what a caller over HTTP gets."""
     if name not in CATALOGUE:
         raise OptionError(f"There is no endpoint {quoted(name)}. Use one of {listed(list(CATALOGUE), 20)}.")
@@ -166,5 +166,7 @@ def respond(name: str, table: Any, options: dict[str, Any]) -> TableAnswer:
     if isinstance(table, str | os.PathLike):
         answer(Job(name, media.UNLABELLED), Path(table).read_bytes, sink, _given(options))
     else:
-        answer(Job(name), lambda: b"{}", sink, _given({"data": table} | options))
+        answer(
+            Job(name), lambda: b"{}", sink, _given(options if table is None else {"data": table} | options)
+        )
     return CATALOGUE[name].response.model_validate_json(sink.getvalue())

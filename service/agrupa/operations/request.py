@@ -14,7 +14,8 @@ from agrupa.operations.files import claim_reading, identified, read_file
 from agrupa.operations.form import read_form
 from agrupa.operations.options import checked, query_as_json
 from agrupa.schemas import media
-from agrupa.schemas.table import BULK_FIELDS, ReadingOptions
+from agrupa.schemas.model import Model
+from agrupa.schemas.table import BULK_FIELDS, MODEL_OPTIONS, ReadingOptions, RequestOptions
 from agrupa.tables.json import json_input
 from agrupa.tables.limits import admit_unpacked
 
@@ -36,16 +37,29 @@ def _gunzip(body: Any) -> Any:
 class _Gathered:
     """The options of a request, which may come from several places."""
 
-    def __init__(self, model: type[ReadingOptions], given: dict[str, Any]) -> None:
+    def __init__(self, model: type[RequestOptions], given: dict[str, Any]) -> None:
         declared = model.model_fields
         self.bulk_fields = tuple(name for name in BULK_FIELDS if name in declared)
+        self.model_option = next((name for name in MODEL_OPTIONS if name in declared), None)
         self.small = {name: value for name, value in given.items() if name not in self.bulk_fields}
         self.bulk = {name: given[name] for name in self.bulk_fields if given.get(name) is not None}
 
-    def add(self, text: Any, what: str) -> None:
-        """Take in a JSON object. `what` names it in messages."""
+    def _with_model_apart(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """A model's file may stand for the options, and so may a whole response that holds one."""
+        if self.model_option and {"version", "table_columns"} <= fields.keys():
+            model = {name: fields.pop(name) for name in Model.model_fields if name in fields}
+            return fields | {self.model_option: model}
+        if self.model_option and {"model", "warnings"} <= fields.keys():
+            return {self.model_option: fields["model"]}
+        return fields
+
+    def add(self, text: Any, what: str, as_model: bool = False) -> None:
+        """Take in a JSON object of options, or else a model. `what` names it in messages."""
         claim_reading(media.JSON, len(text))
-        small, bulk = json_input.parse_request(text, self.bulk_fields, what)
+        small, bulk = json_input.parse_request(text, () if as_model else self.bulk_fields, what)
+        if "warnings" in small:
+            bulk = {}
+        small = {str(self.model_option): small} if as_model else self._with_model_apart(small)
         if twice := sorted((self.small.keys() & small.keys()) | (self.bulk.keys() & bulk.keys())):
             raise OptionError(f"`{twice[0]}` is given twice.", option=twice[0])
         self.small |= small
@@ -60,11 +74,18 @@ def _read(job: Job, body: Any, model: type[Options], given: dict[str, Any]) -> t
         body = _gunzip(body)
     if job.query:
         gathered.add(query_as_json(job.query, model), "The query string")
+    takes_table = issubclass(model, ReadingOptions)
     if kind == media.MULTIPART:
-        form = read_form(body, label)
-        gathered.add(form.options, "The `options` part")
+        names = filter(None, ("file" if takes_table else None, "options", gathered.model_option))
+        form = read_form(body, label, list(names))
+        for name, text in form.texts.items():
+            gathered.add(text, f"The `{name}` part", as_model=name != "options")
+        if form.file is None and takes_table and not gathered.bulk and "source" not in gathered.small:
+            raise OptionError("The form has no part named `file`.", option="file")
         label = form.file_type
-        body, kind = identified(form.file)
+        body, kind = (b"{}", media.JSON) if form.file is None else identified(form.file)
+    elif not takes_table:
+        kind = media.JSON
     elif kind == media.UNLABELLED:
         body, kind = identified(body)
     if kind == media.JSON:
@@ -75,7 +96,7 @@ def _read(job: Job, body: Any, model: type[Options], given: dict[str, Any]) -> t
         options = options.model_copy(update={"distances": layout})
     if options.timeout:
         context.current().limit_time(options.timeout)
-    if kind != media.JSON:
+    if kind != media.JSON and isinstance(options, ReadingOptions):
         if "data" in gathered.bulk:
             raise OptionError("Send the table as a file or as `data`, not both.", option="data")
         gathered.bulk["data"] = read_file(body, kind, label, options)

@@ -35,7 +35,7 @@ _TRUSTED_VARIANCE = 1e-7
 # Loadings this close are equal but for rounding, as those of two z-scored columns are.
 _TIE = 1e-7
 # Each round moves a gap toward what the row's other cells imply. Few rounds keep it from being overfitted.
-_GAP_ROUNDS = 10
+GAP_ROUNDS = 10
 
 
 def _blocks(rows: Matrix) -> list[slice]:
@@ -194,7 +194,7 @@ class Components(Step):
         known = np.where(gaps, 0, self._centred(coded))
         backward = np.ascontiguousarray(self.axes.T)
         scores = product(known, self.axes)
-        for _ in range(_GAP_ROUNDS):
+        for _ in range(GAP_ROUNDS):
             scores = product(np.where(gaps, product(scores, backward), known), self.axes)
         return scores
 

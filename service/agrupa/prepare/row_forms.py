@@ -15,7 +15,7 @@ _RANK_BLOCK_CELLS = 2**14
 # Rough nanoseconds to rank each cell.
 _RANK_WORK = 50
 # The largest latitude, and the largest longitude: it may run from −180 to 180, or from 0 to 360.
-_MOST_DEGREES = (90, 360)
+MOST_DEGREES = (90, 360)
 
 
 def unit_length(points: Matrix, metric: str, rows: Rows) -> Matrix:
@@ -76,7 +76,7 @@ def ranks_within_rows(rows: Matrix, weights: Vector) -> Matrix:
 
 def on_the_globe(degrees: Matrix, rows: Rows, names: list[str]) -> Matrix:
     """Unit vectors (n, 3) for latitudes and longitudes (n, 2), which are in the columns of these `names`."""
-    is_outside = np.abs(degrees) > _MOST_DEGREES
+    is_outside = np.abs(degrees) > MOST_DEGREES
     if is_outside.any():
         row, place = divmod(int(is_outside.argmax()), 2)
         raise TableError(

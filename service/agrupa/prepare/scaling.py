@@ -78,6 +78,8 @@ class Scaling(Step):
     moments: Moments | None = None
     # What the scaled numbers lack of their usual values, if some centre had to be moved. Nor does it keep this.
     shift: Vector | None = None
+    # What it was fitted by, for a refit to repeat.
+    plan: Plan | None = None
 
     @classmethod
     def _of(cls, features: list[Column], moments: Moments, centre: Vector, spread: Vector) -> Self:
@@ -124,8 +126,8 @@ class Scaling(Step):
         moments = _moments_of_numbers(dataset)
         if _leaves_unscaled(features, plan):
             is_numeric = _are_numeric(features)
-            return cls(is_numeric, np.zeros(sum(is_numeric)), np.ones(sum(is_numeric)), moments)
-        scaling = cls._by_column(dataset, plan, moments)
+            return cls(is_numeric, np.zeros(sum(is_numeric)), np.ones(sum(is_numeric)), moments, plan=plan)
+        scaling = replace(cls._by_column(dataset, plan, moments), plan=plan)
         if not plan.scales_parts and any(feature.part_of for feature in features):
             scaling = replace(scaling, spread=_common_to_vectors(scaling.spread, features, moments, plan))
         return scaling._keeping_digits(dataset, moments) if plan.measure.ignores_shifts else scaling

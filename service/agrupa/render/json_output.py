@@ -26,6 +26,8 @@ def _writable(value: Any) -> Any:
     """What orjson can write in place of a value that it cannot."""
     if isinstance(value, Answer):
         return vars(value)
+    if isinstance(value, np.ma.MaskedArray) and value.dtype == bool:
+        return value.tolist()
     if isinstance(value, np.ma.MaskedArray) and value.ndim == 1:
         return orjson.Fragment(to_json(value.filled(_MASKED)).replace(b"%d" % _MASKED, b"null"))
     if isinstance(value, np.ma.MaskedArray):

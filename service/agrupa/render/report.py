@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agrupa.render.plots.style import colour
 from agrupa.render.whole_text import claimed
-from agrupa.schemas.table import TableAnswer
+from agrupa.schemas.base import Answer
 
 # For each character: in its piece, in the page (two bytes, with its Greek letters), and twice while it is encoded.
 _PAGE_COPIES = 6
@@ -32,7 +32,7 @@ _templates = Environment(
 _templates.filters |= {"figure": _figure, "colour": colour}
 
 
-def report(answer: TableAnswer, pictures: dict[str, str]) -> str:
+def report(answer: Answer, pictures: dict[str, str]) -> str:
     """The page for an answer of /analyze. `pictures` holds our own SVG, in which users' text is escaped."""
     figures = [(pictures[name], caption) for name, caption in _CAPTIONS.items() if name in pictures]
     pieces = _templates.get_template("report.html").generate(vars(answer), figures=figures)

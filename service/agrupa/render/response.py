@@ -10,13 +10,14 @@ from agrupa.job import Job, Sink
 from agrupa.render.json_output import write_json
 from agrupa.render.table_output import arrow_size, write_arrow, write_csv
 from agrupa.schemas import media
-from agrupa.schemas.table import ReadingOptions
+from agrupa.schemas.export import ExportResponse
+from agrupa.schemas.table import RequestOptions
 
 # zlib's code for a gzip header and the largest window.
 _GZIP_FRAME = 31
 
 
-def _illustrated(result: Result, options: ReadingOptions, accept: str) -> tuple[Result, bytes | None]:
+def _illustrated(result: Result, options: RequestOptions, accept: str) -> tuple[Result, bytes | None]:
     """The result with any plots and report in its answer, and the picture or page if that is the whole body."""
     plots = getattr(options, "plots", [])
     with_report = accept == media.HTML or options.includes("report")
@@ -46,7 +47,7 @@ def _illustrated(result: Result, options: ReadingOptions, accept: str) -> tuple[
 
 
 def write_response(
-    job: Job, result: Result, options: ReadingOptions, warnings: list[Notice], sink: Sink
+    job: Job, result: Result, options: RequestOptions, warnings: list[Notice], sink: Sink
 ) -> None:
     """`warnings` is the job's own list, to which drawing may still add."""
     result, body = _illustrated(
@@ -70,10 +71,12 @@ def write_response(
 
     if body is not None:
         write(body)
+    elif isinstance(result.answer, ExportResponse) and kind == media.SQL:
+        write(f"{result.answer.sql}\n".encode())
     elif kind == media.ARROW:
         write_arrow(result, write)
     elif kind == media.CSV:
-        write_csv(result, write, options.csv_style, is_as_sent=options.includes("table"))
+        write_csv(result, write, getattr(options, "csv_style", "comma"), is_as_sent=options.includes("table"))
     else:
         write_json(result, write)
     if packer:

@@ -183,9 +183,9 @@ def _csv_cost(batch: Any, decimal_comma: bool) -> Cost:
 
 
 def _later_texts(result: Result) -> list[Any]:
-    """The ids of `neighbors`, which the first batch may not show all of."""
+    """The ids of `neighbors`, or the clusters' names, which the first batch may not show all of."""
     fields = vars(result.answer)
-    ids = [fields.get("ids"), fields.get("against_ids")] if "neighbors" in fields else []
+    ids = [fields.get("ids"), fields.get("against_ids")] if "neighbors" in fields else [fields.get("names")]
     arrays = [arrow_array(own) for own in ids if isinstance(own, list)]
     return [array for array in arrays if pa.types.is_string(array.type)]
 

@@ -66,6 +66,10 @@ class Answer(BaseModel, metaclass=_Unchecked):
         """A copy that leaves some fields out."""
         return type(self)(**{name: value for name, value in vars(self).items() if name not in names})
 
+    def reordered(self, order: Any) -> Self:
+        """A copy whose lists by cluster are in another order, if it is a method's figures and has any."""
+        return self
+
     def sparse(self, *asked_for: str) -> Self:
         """A copy that leaves out the optional fields that are None, but for those that were asked for."""
         declared = type(self).__pydantic_fields__

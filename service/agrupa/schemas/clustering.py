@@ -7,15 +7,16 @@ from pydantic import Field, WithJsonSchema
 
 from agrupa.schemas.base import Answer, Array
 from agrupa.schemas.measure import MeasureUsed
-from agrupa.schemas.model import Model
+from agrupa.schemas.model import Model, Name
 from agrupa.schemas.quality import Quality, QualityOptions
+from agrupa.schemas.segments import Changes, Rules
 from agrupa.schemas.table import Label, TableAnswer
 
 ClusterCount = Annotated[int, Field(ge=1, lt=2**31)]
 # Client generators mishandle a `const` inside a union.
 Auto = Annotated[Literal["auto"], WithJsonSchema({"type": "string", "enum": ["auto"]})]
 Structure = Literal["strong", "moderate", "weak", "none"]
-Extra = Literal["scaled", "stability", "profiles", "table"]
+Extra = Literal["scaled", "stability", "profiles", "rules", "table"]
 
 
 class ClusteringOptions(QualityOptions):
@@ -25,6 +26,11 @@ class ClusteringOptions(QualityOptions):
     """[low, high] for `auto`; at most 100. By default the search goes on while more clusters help."""
     screen_categories: bool = True
     """With `auto`, and on /analyze: set aside categories that are related to no other column."""
+    names: list[Name | None] | None = None
+    """A name for each cluster, in order. The model keeps them, and results repeat them."""
+    previous: Model | None = None
+    """An earlier `model`. The fit reuses its method, k and columns unless told otherwise, starts from it, and keeps
+    its numbers and names."""
     include: Sequence[str] = []
     """Each method lists its own."""
 
@@ -94,6 +100,7 @@ class Trait(Answer):
 
 class Profile(Answer):
     cluster: int
+    name: str | None = None
     size: int
     share: float
     description: str
@@ -107,8 +114,11 @@ class Profile(Answer):
 
 class Clusters(Answer):
     labels: Array[int | None] | None
-    """By input row, from 0 in order of first appearance; null for a dropped row."""
+    """By input row, from 0 in order of first appearance or as `previous` numbers them; null for a dropped row."""
     k: int | None
+    clusters: Array[int] | None = None
+    """With `previous`: the clusters' numbers, which may have gaps. Lists by cluster are in this order."""
+    names: list[str | None] | None = None
     sizes: Array[int] | None
     weighted_sizes: Array[float] | None = None
     """With row weights: each cluster's total."""
@@ -119,6 +129,8 @@ class Clusters(Answer):
     selection: Selection | None = None
     stability: Stability | None = None
     profiles: list[Profile] | None = None
+    rules: Rules | None = None
+    changes: Changes | None = None
     model: Model | None = None
     """For /assign. There is none for precomputed distances."""
 

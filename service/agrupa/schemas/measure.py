@@ -32,6 +32,9 @@ MetricName = Literal[
     "hamming",
     "gower",
 ]
+Linkage = Literal[
+    "single", "complete", "average", "weighted", "centroid", "median", "ward", "divisive", "genie"
+]
 Encoding = Literal["onehot", "dummy"]
 Power = Annotated[float, Field(ge=1, le=1e6)]
 

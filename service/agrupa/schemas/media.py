@@ -14,6 +14,7 @@ EVENTS = "text/event-stream"
 SVG = "image/svg+xml"
 PNG = "image/png"
 HTML = "text/html"
+SQL = "application/sql"
 PROBLEM = "application/problem+json"
 
 FILE_TYPES = (CSV, TSV, ARROW, PARQUET, XLSX, SPSS, STATA)

@@ -1,6 +1,6 @@
 """The figures and stored model of /mixture."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -47,6 +47,18 @@ class MixtureFigures(Answer):
     converged: bool
     probabilities: Array[list[float] | None] | None = None
     """For each row, that of each cluster."""
+
+    def reordered(self, order: Any) -> Self:
+        # These are arrays while a response is being built.
+        fields = vars(self)
+        figures = self.updated(
+            shares=fields["shares"][order],
+            means=fields["means"][order],
+            categories=[own.updated(probabilities=own.probabilities[order]) for own in self.categories],
+        )
+        if self.probabilities is None:
+            return figures
+        return figures.updated(probabilities=fields["probabilities"][:, order])
 
 
 class StoredMixture(Stored):

@@ -30,6 +30,8 @@ BULK_FIELDS = (
     "reference_labels",
     "linkage_matrix",
 )
+# These take a stored model.
+MODEL_OPTIONS = ("model", "previous")
 
 
 class SplitFrame(Options):
@@ -77,7 +79,16 @@ def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
-class ReadingOptions(Options):
+class RequestOptions(Options):
+    timeout: float | None = Field(default=None, gt=0)
+    """Seconds. Lowers the server's deadline for this request."""
+
+    def includes(self, extra: str) -> bool:
+        """Whether `include` names something, on the endpoints that have that option."""
+        return extra in getattr(self, "include", ())
+
+
+class ReadingOptions(RequestOptions):
     data: TableData | None = None
     """The table: a list of rows, a list of records, an object of columns, one flat column, or pandas' JSON."""
     source: str | None = Field(default=None, min_length=1, max_length=1_000)
@@ -115,14 +126,8 @@ class ReadingOptions(Options):
     """Files: true leaves the last row out; false says that no row holds totals."""
     csv_style: Literal["comma", "semicolon"] = "comma"
     """For a CSV response. `semicolon` also writes decimal commas, as Excel expects in much of the world."""
-    timeout: float | None = Field(default=None, gt=0)
-    """Seconds. Lowers the server's deadline for this request."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """The same request gives the same bytes, on one version and CPU type."""
-
-    def includes(self, extra: str) -> bool:
-        """Whether `include` names something, on the endpoints that have that option."""
-        return extra in getattr(self, "include", ())
 
 
 class TableOptions(ReadingOptions):

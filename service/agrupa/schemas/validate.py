@@ -1,7 +1,7 @@
 from typing import Literal
 
 from agrupa.schemas.base import Answer, Array, Options
-from agrupa.schemas.measure import MeasureUsed
+from agrupa.schemas.measure import MetricName
 from agrupa.schemas.quality import Quality, QualityOptions
 from agrupa.schemas.table import Label, TableAnswer
 
@@ -17,14 +17,29 @@ class ValidateRequest(LabelOptions, QualityOptions):
     linkage_matrix: list[list[float]] | None = None
     """A tree in SciPy's format, for the cophenetic correlation."""
     reference_labels: list[Label] | None = None
-    """Known classes to compare the labels with."""
+    """Known classes, or other labels, to compare the labels with. The two alone need no table."""
     include: list[Literal["scaled", "table"]] = []
     """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
+
+
+class Match(Answer):
+    label: Label
+    reference_label: Label
+    rows: int
 
 
 class Agreement(Answer):
     adjusted_rand: float
     nmi: float
+    labels: Array[Label]
+    reference_labels: Array[Label]
+    """The distinct ones, sorted."""
+    table: Array[list[int]] | None
+    """The rows for each label (down) and reference label (across)."""
+    matching: list[Match] | None
+    """The one-to-one pairs that share the most rows."""
+    matched_share: float | None
+    """The share of the rows that are in those pairs."""
 
 
 class Validation(Answer):
@@ -37,5 +52,6 @@ class Validation(Answer):
     agreement: Agreement | None = None
 
 
-class ValidateResponse(Validation, Quality, MeasureUsed, TableAnswer):
-    pass
+class ValidateResponse(Validation, Quality, TableAnswer):
+    metric: MetricName | Literal["precomputed"] | None = None
+    """The measure that was used, if there is a table."""

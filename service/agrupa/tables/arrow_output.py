@@ -22,7 +22,8 @@ def arrow_array(values: Any) -> Any:
         return pa.array(cells, pa.uint64() if is_unsigned else None)
     is_null = np.isnan(values) if values.dtype.kind == "f" else np.ma.getmask(values)
     validity = pa.py_buffer(np.packbits(~is_null, bitorder="little")) if is_null.any() else None
-    data = pa.py_buffer(np.ascontiguousarray(np.ma.getdata(values)))
+    plain = np.ascontiguousarray(np.ma.getdata(values))
+    data = pa.py_buffer(np.packbits(plain, bitorder="little") if plain.dtype == bool else plain)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
 
 

@@ -18,6 +18,7 @@ from agrupa.tables.table import Level
 
 _NO = {"0", "no", "n", "false", "f", "não", "nao", "falso", "nein", "falsch", "non", "faux"}
 _YES = {"1", "yes", "y", "true", "t", "sim", "s", "verdadeiro", "ja", "j", "wahr", "oui", "vrai", "sí", "si"}
+TRUTH_WORDS = sorted(_NO | _YES)
 # The letters for no and yes that one language or program pairs. F, S and T are no such pair.
 _LETTER_PAIRS = ("ny", "ns", "nj", "ft")
 # As the first of two levels, this takes the empty cells, as a tick box needs.
@@ -208,7 +209,9 @@ class _LevelFinder:
         self._levels = levels
         if two_valued and _are_yes_and_no(levels):
             keys.append(self._truth)
-        self._lookups = [(key, self._positions_by(key, levels)) for key in keys]
+        self._keys = keys
+        # Most values are found by the first key, so the others' lookups are made only when they are needed.
+        self._lookups: dict[_Key, dict[Hashable, int | None]] = {}
 
     def _truth(self, value: Level) -> bool | None:
         """Beside the levels F and T, the letter S is a third thing."""
@@ -226,8 +229,10 @@ class _LevelFinder:
 
     def find(self, value: Level) -> int | None:
         """The position of the value's level, if it has one."""
-        for key, positions in self._lookups:
-            if (position := positions.get(key(value))) is not None:
+        for key in self._keys:
+            if key not in self._lookups:
+                self._lookups[key] = self._positions_by(key, self._levels)
+            if (position := self._lookups[key].get(key(value))) is not None:
                 return position
         return None
 

@@ -29,6 +29,9 @@ NO_NUMBER = [
     *(f".{letter}" for letter in ascii_lowercase),
 ]  # fmt: skip
 _NO_NUMBER = pa.array(NO_NUMBER)
+_NOT_WORDS = {*NO_NUMBER, "inf", "infinity"}
+# Python looks at this many cells in the time that Arrow takes to compile one pattern.
+_FEW_CELLS = 200
 
 # The spaces and apostrophes that separate groups of digits.
 _GAP = "[ \u00a0\u202f\u2009'’]"
@@ -218,6 +221,12 @@ def _is_mostly_words(texts: Any) -> bool:
     return not _is_mostly_numbers(_respelled(sample.drop_null(), insist=False))
 
 
+def _are_plain_words(texts: list[str | None]) -> bool:
+    """Whether there are some, and each is letters that spell neither a number nor a gap."""
+    words = [text.strip().lower() for text in texts if text is not None]
+    return bool(words) and all(word.replace(" ", "").isalpha() and word not in _NOT_WORDS for word in words)
+
+
 def _only_numbers(texts: Any) -> tuple[Any, Indices]:
     """The cells, each as the one number in it if it has one; and the positions of those that this changed."""
     sign, digits = pc.extract_regex(texts, _ONLY_NUMBER).flatten()
@@ -231,6 +240,8 @@ def find_digits(texts: Any, insist: bool, salvages: bool = False) -> Digits | No
 
     With `salvages`, a cell that holds one number among other signs is that number.
     """
+    if not insist and len(texts) <= _FEW_CELLS and _are_plain_words(texts.to_pylist()):
+        return None
     # Each cleaning costs a pass over the column, so it is done only if the column is not plain without it.
     plain = _plain(texts)
     gap_signs: list[str] = []

@@ -246,12 +246,14 @@ def _from_all_rows(space: Space, weights: Vector, k: int, restarts: int, rng: np
     return assign_to_medoids(space, best.medoids)
 
 
-def _from_samples(space: Space, weights: Vector, k: int, samples: int, rng: np.random.Generator) -> Medoids:
+def _from_samples(
+    space: Space, weights: Vector, start: Indices, samples: int, rng: np.random.Generator
+) -> Medoids:
     """After CLARA (Kaufman and Rousseeuw, 1990).
 
     Each sample holds the best medoids so far and starts from them. All rows decide which medoids are best.
     """
-    best = assign_to_medoids(space, _greedy_start(space, k, rng))
+    best = assign_to_medoids(space, start)
     for _ in range(samples):
         sample = np.union1d(rng.choice(space.targets, SAMPLE_ROWS, replace=False), best.medoids)
         own_weights = weights[sample] if len(weights) else weights
@@ -265,16 +267,25 @@ def _from_samples(space: Space, weights: Vector, k: int, samples: int, rng: np.r
 
 
 def find_medoids(
-    space: Space, k: int, restarts: int | None, rng: np.random.Generator, weights: Vector = NO_WEIGHTS
+    space: Space,
+    k: int,
+    restarts: int | None,
+    rng: np.random.Generator,
+    weights: Vector = NO_WEIGHTS,
+    start: Indices | None = None,
 ) -> Medoids:
     """The k medoids with the least total distance found, in `restarts` starts or, on a large table, samples.
 
-    A row of weight 0 is never a medoid, so k rows must have more.
+    A row of weight 0 is never a medoid, so k rows must have more. With k rows to `start` from, there is no other.
     """
     if not weights.all():
         counted = np.flatnonzero(weights)
-        found = find_medoids(subspace(space, counted), k, restarts, rng, weights[counted])
+        start = None if start is None else np.searchsorted(counted, start)
+        found = find_medoids(subspace(space, counted), k, restarts, rng, weights[counted], start)
         return assign_to_medoids(space, counted[found.medoids])
     if needs_samples(space.targets, k):
-        return _from_samples(space, weights, k, restarts or SAMPLES, rng)
+        start = _greedy_start(space, k, rng) if start is None else start
+        return _from_samples(space, weights, start, restarts or SAMPLES, rng)
+    if start is not None:
+        return assign_to_medoids(space, _swap_until_settled(space, weights, start).medoids)
     return _from_all_rows(space, weights, k, restarts or default_restarts(space), rng)

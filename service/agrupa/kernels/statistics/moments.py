@@ -131,7 +131,7 @@ def weight_of(weights: Vector, row: int) -> float:
 
 
 @inline
-def _load_within(rows: Matrix, at: int, spare: Vector) -> Lanes:
+def load_within(rows: Matrix, at: int, spare: Vector) -> Lanes:
     """`load`, by way of `spare` where it would read past the end of `rows`.
 
     Lanes past the end of a row hold the next rows, or anything after the last, and are to be ignored.
@@ -166,7 +166,7 @@ def _moments_of(rows: Matrix, weights: Vector, members: Indices, left: int, out:
         weight = weight_of(weights, row)
         if weight == 0:
             continue
-        values = _load_within(rows, row * width + left, out)
+        values = load_within(rows, row * width + left, out)
         # The anchor is the first value that is not missing.
         anchor = _if_present(anchor, anchor, values)
         size = size + _if_present(values, splat(weight), zero)
@@ -180,7 +180,7 @@ def _moments_of(rows: Matrix, weights: Vector, members: Indices, left: int, out:
     squares = zero
     residual = zero
     for row in members:
-        deviations = (_load_within(rows, row * width + left, out) - anchor) - offset
+        deviations = (load_within(rows, row * width + left, out) - anchor) - offset
         deviations = _if_present(deviations, deviations, zero)
         weighted = deviations * splat(weight_of(weights, row))
         squares = multiply_add(weighted, deviations, squares)

@@ -75,6 +75,15 @@ def normalized_mutual_information(crossing: Crossing) -> float:
     return min(1.0, max(0.0, normalized))
 
 
+def best_pairs(table: Counts) -> list[tuple[int, int]]:
+    """The one-to-one (row, column) pairs of a contingency table that hold the most, less those that are empty."""
+    # Slow to import, and seldom needed.
+    from scipy.optimize import linear_sum_assignment
+
+    rows, columns = linear_sum_assignment(table, maximize=True)
+    return [pair for pair in zip(rows.tolist(), columns.tolist(), strict=True) if table[pair] > 0]
+
+
 def best_matches(original: Indices, again: Indices, k: int) -> Vector:
     """Each cluster's highest Jaccard similarity with one of another labeling; NaN for one with no rows.
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from agrupa.context import Cost, hold
 from agrupa.errors import OptionError, TableError, UnreadableError
 from agrupa.kernels.jit import Bytes, Matrix
+from agrupa.schemas.table import MODEL_OPTIONS
 from agrupa.tables.json import json_pandas
 from agrupa.tables.json.json_scanner import OPEN_OBJECT
 from agrupa.tables.json.json_text import USE_ARROW, Span, members_of, parse, read_bulk, span_at
@@ -21,8 +22,6 @@ from agrupa.tables.raw import Cells, RawTable, StoredType, cells_of, check_width
 BODY = "The body"
 # No endpoint has this many options, so a body with more is a table in the wrong place.
 _MOST_OPTIONS = 100
-# Besides tables, the options that are objects.
-_MODEL_OPTIONS = ("model", "previous")
 # A Python value on its way into a column: the references to it, and its place in an array.
 _MEMORY_PER_CELL = 24
 
@@ -58,7 +57,7 @@ def _fields(text: Bytes, bulk_fields: tuple[str, ...], what: str) -> dict[str, A
         if what == BODY and _has_rows(value):
             return {"data": value}
         raise OptionError(f'{what} must be a JSON object, such as {{"data": [[1, 2], [3, 4]]}}.')
-    if what == BODY and _is_bare_frame(members, bulk_fields + _MODEL_OPTIONS):
+    if what == BODY and _is_bare_frame(members, bulk_fields + MODEL_OPTIONS):
         return {"data": {key: parse(member.text) for key, member in members.items()}}
     if len(members) > _MOST_OPTIONS:
         raise OptionError(

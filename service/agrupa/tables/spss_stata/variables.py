@@ -48,15 +48,15 @@ class Declarations:
         general = options.missing_values or []
         self._default = Declared(missing_values=general)
         self._by_name = {}
+        if model := getattr(options, "model", None) or getattr(options, "previous", None):
+            for column in model.columns:
+                missing = [*(column.missing_values or ()), *general]
+                self._by_name[folded(column.name)] = Declared(column.type, column.levels, missing)
         for spec in options.columns or ():
             missing = general if spec.missing_values is None else spec.missing_values
             self._by_name[folded(spec.name)] = Declared(spec.type, spec.levels or (), missing)
         if weight_name := getattr(options, "weight_column", None):
             self._by_name[folded(weight_name)] = self.of(weight_name)._replace(type="numeric")
-        if model := getattr(options, "model", None):
-            for column in model.columns:
-                missing = [*(column.missing_values or ()), *general]
-                self._by_name[folded(column.name)] = Declared(column.type, column.levels, missing)
 
     def of(self, name: str) -> Declared:
         """As everywhere, case and spacing in the name are forgiven."""

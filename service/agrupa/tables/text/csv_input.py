@@ -35,7 +35,7 @@ _LARGE_TEXT = 2**16
 _DECIMAL_ROWS = 20
 _WHOLE_OR_EMPTY = re.compile(r"(0|-?[1-9][0-9]{0,14})?")
 # These options may use a cell as it is spelled: as an id, a level or a code for a gap.
-_OPTIONS_ON_SPELLING = ("id_column", "columns", "missing_values", "model")
+_OPTIONS_ON_SPELLING = ("id_column", "columns", "missing_values", "model", "previous")
 # What each of Arrow's threads parses at a time. No row may be longer.
 _BLOCK_BYTES = 2**21
 # The bytes and nanoseconds that Python's reader takes for each character, and for each cell of an empty row.

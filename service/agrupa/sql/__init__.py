@@ -1,0 +1,1 @@
+"""A stored model as one SQL query. sqlglot writes it, so that names and levels stay text in every dialect."""
