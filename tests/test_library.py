@@ -30,7 +30,8 @@ def test_every_endpoint_gives_the_servers_answer(client, name):
     ]
     options = {option: value for option, value in example.items() if option != "data"}
     assert (
-        as_json(agrupa.run(name, example["data"], **options)) == client.post(f"/{name}", json=example).json()
+        as_json(agrupa.run(name, example.get("data"), **options))
+        == client.post(f"/{name}", json=example).json()
     )
 
 

@@ -129,7 +129,19 @@ def check_assignment(service, request, answer):
         assert assigned["labels"] == answer["labels"]
 
 
-@pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "assign"])
+def check_refit(service, name, request, answer):
+    """The model is all that a refit needs, and all that a query does."""
+    kept = {option: request[option] for option in ("data", "weights") if option in request}
+    again = service(name, **kept, previous=answer["model"], quality=[])
+    response_model(name).model_validate(again, extra="forbid")
+    try:
+        assert service("export", model=answer["model"])["sql"]
+    except AgrupaError as error:
+        if error.code != "not_exportable":
+            raise
+
+
+@pytest.mark.parametrize("name", [name for name in CATALOGUE if name not in ("assign", "export")])
 def test_random_requests(service, name):
     draw = random.Random(name)
     answered = 0
@@ -142,6 +154,7 @@ def test_random_requests(service, name):
                 response_model(name).model_validate_json(body, extra="forbid")
                 if (answer := json.loads(body)).get("model"):
                     check_assignment(service, request, answer)
+                    check_refit(service, name, request, answer)
         except Exception as error:
             error.add_note(json.dumps(request))
             raise

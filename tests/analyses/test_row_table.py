@@ -51,8 +51,8 @@ def test_a_sheet_comes_back_as_it_was_typed(service, endpoint):
 def test_assign_and_validate_add_their_own_columns(service):
     model = service.file("kmeans?k=2&features=spend,visits&skip_rows=0", SHEET)["model"]
     assigned = rows_of(service, f"assign?skip_rows=0&include=table&model={quote(json.dumps(model))}", SHEET)
-    assert [row[-2] for row in assigned] == ["cluster_2", "", "0", "", "0", "1", "1"]
-    assert assigned[0][-1] == "distance"
+    assert [row[-3] for row in assigned] == ["cluster_2", "", "0", "", "0", "1", "1"]
+    assert assigned[0][-2:] == ["distance", "unusual"]
     judged = rows_of(
         service, f"validate?label_column=cluster&{QUERY}&csv_style=semicolon", SHEET, delimiter=";"
     )

@@ -23,7 +23,7 @@ def test_validate_agrees_with_scikit_learn(service, rng, count, k):
     assert answer["davies_bouldin"] == pytest.approx(metrics.davies_bouldin_score(rows, labels))
     assert answer["dunn"] == pytest.approx(d[~same].min() / d[same].max())
     assert answer["cophenetic_correlation"] == pytest.approx(hierarchy.cophenet(tree, pdist(rows))[0])
-    assert answer["agreement"] == pytest.approx(
+    assert {name: answer["agreement"][name] for name in ("adjusted_rand", "nmi")} == pytest.approx(
         {
             "adjusted_rand": metrics.adjusted_rand_score(labels, other),
             "nmi": metrics.normalized_mutual_info_score(labels, other),

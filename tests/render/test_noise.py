@@ -18,7 +18,7 @@ ROWS = [1, 2, 3, 4, 60, 21, 22, 23, 24, -40]
 def test_the_scatter_plot_shows_noise_in_grey(width):
     batch = Batch.of_points(np.array(ROWS, float)[:, None].repeat(width, axis=1))
     labels = np.array([0, 0, 0, 0, -1, 1, 1, 1, 1, -1])
-    artist = Artist(Subject(batch, Groups.of_clustering(InMemory(batch), Clustering(2, labels))))
+    artist = Artist(Subject(batch, Groups.of_clustering(InMemory(batch), Clustering(2, labels), [0, 1])))
     svg = artist.draw("scatter", "svg").decode()
     styles = [dot.get("style") for dot in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}use")]
     # The legend has one more of each.
