@@ -56,7 +56,7 @@ def _cell(value: Any) -> Any:
 def _by_tested_column(tables: AnovaTables) -> dict[str, list[Any]]:
     tests = [*tables.variables, *tables.categorical]
     fields = _TABLE_FIELDS + _CATEGORICAL_FIELDS if tables.categorical else _TABLE_FIELDS
-    return {field: [_cell(getattr(test, field, None)) for test in tests] for field in fields}
+    return {field: [_cell(getattr(test, field, None)) for test in tests] for field in (*fields, "p_adjusted")}
 
 
 def _subject(groups: Groups, plan: Plan) -> Subject:

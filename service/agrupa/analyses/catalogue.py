@@ -29,6 +29,8 @@ from agrupa.schemas.table import ReadingOptions, RequestOptions
 from agrupa.schemas.validate import ValidateRequest, ValidateResponse
 
 _PICTURES = (media.SVG, media.PNG)
+# With these, a file may have categories and gaps.
+_ANY_TABLE = {"encode": "onehot", "missing": "mean"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def endpoint_of(method: type[Method[Any]]) -> Endpoint:
         method.response,
         partial(cluster_with, method),
         method.example,
-        file_options={name: value for name, value in method.example.items() if name != "data"},
+        file_options={name: value for name, value in method.example.items() if name != "data"} | _ANY_TABLE,
         reads_in_batches=method.reads_in_batches,
     )
 
@@ -88,7 +90,7 @@ _ENDPOINTS = [
         DistancesResponse,
         distances,
         example={"data": examples.SHOPS, "metric": "euclidean", "scale": "zscore"},
-        file_options={"scale": "zscore"},
+        file_options={"scale": "zscore", "neighbors": 5} | _ANY_TABLE,
     ),
     *map(endpoint_of, METHODS.values()),
     Endpoint(
@@ -100,7 +102,7 @@ _ENDPOINTS = [
         ValidateResponse,
         validate,
         example={"data": examples.SHOPS, "labels": examples.SHOP_GROUPS, "scale": "zscore"},
-        file_options={"label_column": "group"},
+        file_options={"label_column": "area", "missing": "drop"},
         reads_in_batches=True,
     ),
     Endpoint(
@@ -112,7 +114,7 @@ _ENDPOINTS = [
         AnovaResponse,
         anova,
         example={"data": examples.MIXED_SHOPS, "labels": examples.SHOP_GROUPS},
-        file_options={"label_column": "group"},
+        file_options={"label_column": "area", "missing": "drop"},
         reads_in_batches=True,
     ),
     Endpoint(

@@ -46,6 +46,8 @@ class AnalyzeRequest(ClusteringOptions):
     """The smallest cluster wanted: a number of rows or, below 1, a share of them."""
     missing: Literal["auto", "error", "drop", "mean", "zero"] = "auto"  # type: ignore[assignment]
     """`auto` keeps rows with gaps: they are labelled by the cells that they have."""
+    file_name: str | None = Field(default=None, max_length=1_000)
+    """What the report calls the table. By default the name of the file in a form, or of the `source`."""
     include: list[Literal[Extra, "report"]] = []
     """`report` adds the page that `Accept: text/html` would return. `table`, with a CSV or Arrow response,
     returns the table as it was sent with the result's columns added."""

@@ -12,8 +12,7 @@ from agrupa.analyses.table_answer import column_readings
 from agrupa.errors import AgrupaError, TableError
 from agrupa.kernels.jit import Indices
 from agrupa.prepare.weights import with_weights
-from agrupa.schemas.columns import ColumnPreview, ColumnsRequest, ColumnsResponse
-from agrupa.schemas.table import Fault
+from agrupa.schemas.columns import ColumnFault, ColumnPreview, ColumnsRequest, ColumnsResponse
 from agrupa.tables.interpret import interpret
 from agrupa.tables.lists import as_json_text, holds_lists
 from agrupa.tables.raw import EXACT_INTEGERS, Cells
@@ -63,7 +62,8 @@ def columns(request: Request[ColumnsRequest]) -> Result:
         ids=None,
         columns=previews,
         kept_rows=table.rows.kept,
-        errors=[Fault(**entry) for fault in faults for entry in fault.errors],
+        sheets=list(raw.sheets) or None,
+        errors=[ColumnFault(**entry, code=fault.code) for fault in faults for entry in fault.errors],
         warnings=[],
     )
     fields = ("name", "type", "role")

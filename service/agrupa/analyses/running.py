@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from agrupa.analyses.catalogue import CATALOGUE, Endpoint
 from agrupa.analyses.request import Request
 from agrupa.analyses.result import Result
+from agrupa.analyses.transposing import transpose
 from agrupa.context import Cost, current, hold
 from agrupa.errors import OptionError
 from agrupa.schemas import media
@@ -24,7 +26,9 @@ def _needs_all_rows(request: Request[Any]) -> str | None:
     """The first option, if any, that has no meaning or no method batch by batch."""
     options = request.options
     needy = list(request.bulk)
-    needy += [name for name in ("skip_rows", "totals_row", "plots") if getattr(options, name, None)]
+    needy += [
+        name for name in ("skip_rows", "totals_row", "plots", "transpose") if getattr(options, name, None)
+    ]
     needy += [name for name in ("scaled", "steps", "stability") if options.includes(name)]
     if options.includes("table") and not isinstance(options, DestinationOptions):
         needy.append("table")
@@ -67,6 +71,16 @@ def _check_options(request: Request[Any]) -> None:
             raise OptionError(f"`destination` does not go with `{obstacle}`.", option="destination")
 
 
+def _run_in_memory(endpoint: Endpoint, request: Request[Any]) -> Result:
+    if not getattr(request.options, "transpose", False):
+        return endpoint.run(request)
+    columns = transpose(request)
+    result = endpoint.run(request)
+    # A model of columns could label no new rows.
+    no_model = {"model": None} if "model" in vars(result.answer) else {}
+    return replace(result, answer=result.answer.updated(columns=columns, **no_model))
+
+
 @contextmanager
 def result_of(endpoint: Endpoint, request: Request[Any]) -> Iterator[Result]:
     """The result can be written only inside this, since a source's labels are computed as they are sent."""
@@ -75,13 +89,13 @@ def result_of(endpoint: Endpoint, request: Request[Any]) -> Iterator[Result]:
         return
     _check_options(request)
     if not request.options.source:
-        yield endpoint.run(request)
+        yield _run_in_memory(endpoint, request)
         return
     source = open_source(request.options.source)
     obstacle = _needs_all_rows(request) if endpoint.reads_in_batches else None
     if obstacle or not endpoint.reads_in_batches:
         _load(request, source, obstacle)
-        yield endpoint.run(request)
+        yield _run_in_memory(endpoint, request)
         return
     # The readers and their batches claim their own memory.
     hold(Cost(0, _SOURCE_WORK))

@@ -68,8 +68,8 @@ def _no_clusters(count: int, selection: Selection | None) -> str:
     words = f"No clusters: these {count:,} rows form one group. Any split of them would be arbitrary."
     if selection and selection.working_k:
         words += (
-            f" If you need segments anyway, set k to {selection.working_k} for convenient slices. To look again, "
-            "choose other columns, or add some that might tell the rows apart."
+            f" If you need segments anyway, ask for {selection.working_k} clusters, as convenient slices. "
+            "To look again, choose other columns, or add some that might tell the rows apart."
         )
     return words
 

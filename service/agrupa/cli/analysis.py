@@ -1,5 +1,6 @@
 """An endpoint as a command: files in, the server's answer out."""
 
+import json
 import logging
 import os
 import signal
@@ -28,6 +29,13 @@ def run(endpoint: Endpoint, table: str | None, options: list[tuple[str, str]], o
     if output:
         check_writable(output)
     query = [(name, _value(name, text, output)) for name, text in options]
+    if table not in (None, "-") and accept == media.HTML and "file_name" not in dict(query):
+        query.append(
+            (
+                "options",
+                json.dumps({"file_name": os.fsencode(Path(str(table)).name).decode(errors="replace")}),
+            )
+        )
     if table is None:
         notices = _answer(Job(endpoint.name, media.JSON, accept, query), None, output)
     else:

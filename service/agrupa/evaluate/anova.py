@@ -11,8 +11,16 @@ from agrupa.errors import OptionError, listed
 from agrupa.evaluate.groups import Groups, Values
 from agrupa.evaluate.manova import manova
 from agrupa.kernels.jit import Indices, Matrix, Vector
-from agrupa.kernels.statistics.anova import Anova, kruskal_wallis, one_way, ranks_by_f, tukey, welch
-from agrupa.kernels.statistics.chi_square import chi_square
+from agrupa.kernels.statistics.anova import (
+    Anova,
+    false_discovery_adjusted,
+    kruskal_wallis,
+    one_way,
+    ranks_by_f,
+    tukey,
+    welch,
+)
+from agrupa.kernels.statistics.chi_square import chi_square, residuals
 from agrupa.kernels.statistics.moments import Moments, group_moments
 from agrupa.kernels.validity.agreement import Crossing, cross
 from agrupa.prepare import costs
@@ -27,6 +35,7 @@ MAX_COMPARISONS = 200_000
 # The bytes and nanoseconds of one comparison, as Python objects and as JSON.
 _COMPARISON_MEMORY = 900
 _COMPARISON_WORK = 15_000
+_MOST_RESIDUALS = 100_000
 # The integrals' working arrays, on each thread.
 _INTEGRAL_MEMORY = 2**23
 
@@ -166,10 +175,18 @@ def _crossing(column: Column, labels: Indices, weights: Vector | None) -> Crossi
     )
 
 
-def _categorical(groups: Groups, names: list[str], alpha: float) -> list[Categorical]:
-    if not names:
+def _residuals(crossing: Crossing, k: int, column: Column) -> tuple[Matrix, Matrix] | tuple[None, None]:
+    if k * len(column.levels) > _MOST_RESIDUALS:
+        warn_undefined(f"`residuals` of column '{column.name}'", f"there would be over {_MOST_RESIDUALS:,}")
+        return None, None
+    hold(costs.returned(2 * k * len(column.levels), "some columns with many levels"))
+    return residuals(crossing, (k, len(column.levels)))
+
+
+def _categorical(groups: Groups, columns: list[Column], alpha: float) -> list[Categorical]:
+    if not columns:
         return []
-    tested = set(names)
+    tested = {column.name for column in columns}
     to_effective = groups.to_effective
 
     def crossings(batch: Batch, labels: Indices) -> list[Crossing]:
@@ -178,10 +195,12 @@ def _categorical(groups: Groups, names: list[str], alpha: float) -> list[Categor
         return [_crossing(column, labels, weights) for column in batch.table.columns if column.name in tested]
 
     tests = []
-    for name, crossing in zip(
-        names, groups.reduce(crossings, merge_each(_merge_crossings), "levels"), strict=True
+    for column, crossing in zip(
+        columns, groups.reduce(crossings, merge_each(_merge_crossings), "levels"), strict=True
     ):
+        name = column.name
         test = chi_square(crossing)
+        pearson, adjusted = _residuals(crossing, groups.k, column)
         if test.p_value is None:
             warn_undefined(f"`chi_square` of column '{name}'", "it has only one level")
         tests.append(
@@ -192,6 +211,9 @@ def _categorical(groups: Groups, names: list[str], alpha: float) -> list[Categor
                 p_value=test.p_value,
                 cramers_v=test.cramers_v,
                 significant=test.p_value is not None and test.p_value < alpha,
+                levels=list(column.levels),
+                residuals=pearson,
+                adjusted_residuals=adjusted,
             )
         )
     return tests
@@ -217,13 +239,17 @@ def anova_tables(
             tests = _manova_of_complete(groups, numbers.tested, moments)
         else:
             warn_undefined("manova", "there are too many columns; /anova can test some of them")
+    categorical = _categorical(groups, [column for column in columns if column.is_categorical], alpha)
+    p_values = [own.p_value for own in variables] + [own.p_value for own in categorical]
+    adjusted = iter(false_discovery_adjusted(np.array(p_values, float)).tolist())
+    variables = [own.updated(p_adjusted=next(adjusted)) for own in variables]
     first = next((variable for variable in variables if variable.rank == 1), None)
     return AnovaTables(
         groups=list(groups.names),
         sizes=groups.sizes,
         variables=variables,
         most_discriminant=first.name if first and first.f is not None and not np.isnan(first.f) else None,
-        categorical=_categorical(groups, [column.name for column in columns if column.is_categorical], alpha),
+        categorical=[own.updated(p_adjusted=next(adjusted)) for own in categorical],
         manova=tests,
         weighted_sizes=groups.weighted_sizes,
         effective_size=weighing.effective_size if (weighing := groups.dataset.weighing) else None,

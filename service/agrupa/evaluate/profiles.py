@@ -8,6 +8,7 @@ import numpy as np
 
 from agrupa.context import Cost, hold, reserve, warn, warn_undefined
 from agrupa.evaluate.groups import MOST_LEVELS, Groups, all_numbers, telling_columns
+from agrupa.evaluate.traits import traits
 from agrupa.kernels.jit import Indices, Matrix, Vector
 from agrupa.kernels.partition.prototypes import MOST_CANDIDATES, central_rows, members_of
 from agrupa.kernels.statistics.moments import squares_to_centre
@@ -15,15 +16,12 @@ from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
 from agrupa.prepare.dataset import merge_each
 from agrupa.prepare.quantiles import quantiles, with_whole
-from agrupa.schemas.clustering import CategoricalProfile, LevelShare, NumericProfile, Profile, Trait
+from agrupa.schemas.clustering import CategoricalProfile, LevelShare, NumericProfile, Profile
 from agrupa.schemas.table import Label
 from agrupa.tables.raw import as_text
 from agrupa.tables.table import Column, Table
 
-_MOST_TRAITS = 5
 _TRAITS_IN_DESCRIPTION = 3
-# In SDs: a little more than what Cohen calls a small effect.
-_NOTABLE_EFFECT = 0.25
 _NO_VALUE = "A figure in `profiles`", "the cluster has no value in that column"
 
 
@@ -150,6 +148,27 @@ def _count_levels(column: Column, labels: Indices, weights: Vector | None, k: in
     )
 
 
+def _with_means(
+    profiles: list[CategoricalProfile], column: Column, counts: Matrix
+) -> list[CategoricalProfile]:
+    """A rating's levels count as their own numbers if they are rising ones, and otherwise from 1."""
+    levels = column.levels
+    points = np.array([level if type(level) in (int, float) else np.nan for level in levels], float)
+    scale = f"from {as_text(levels[0])} to {as_text(levels[-1])}"
+    if not (np.isfinite(points).all() and (np.diff(points) > 0).all()):
+        points = np.arange(1.0, len(levels) + 1)
+        scale = f"from 1 for {as_text(levels[0])} to {len(levels)} for {as_text(levels[-1])}"
+    shares = counts.sum(axis=0) / counts.sum()
+    overall = float(shares @ points)
+    spread = float(shares @ (points - overall) ** 2) ** 0.5 or 1.0
+    sizes = counts.sum(axis=1)
+    means = (counts @ points / np.where(sizes, sizes, np.nan)).tolist()
+    return [
+        profile.updated(mean=mean, overall_mean=overall, effect=(mean - overall) / spread, scale=scale)
+        for profile, mean in zip(profiles, means, strict=True)
+    ]
+
+
 def _level_shares(column: Column, counts: Matrix) -> list[CategoricalProfile]:
     """One column's profile in each cluster, from its counts, clusters × levels."""
     totals = counts.sum(axis=0)
@@ -166,7 +185,7 @@ def _level_shares(column: Column, counts: Matrix) -> list[CategoricalProfile]:
         entries = zip(levels, shares, overall, strict=True)
         own = [LevelShare(level=level, share=share, overall_share=usual) for level, share, usual in entries]
         profiles.append(CategoricalProfile(name=column.name, levels=own))
-    return profiles
+    return _with_means(profiles, column, counts) if column.type == "ordinal" and totals.any() else profiles
 
 
 def _categorical(groups: Groups, cells: Callable[[Batch], Table]) -> list[list[CategoricalProfile]]:
@@ -190,43 +209,6 @@ def _categorical(groups: Groups, cells: Callable[[Batch], Table]) -> list[list[C
     return [list(own) for own in zip(*by_column, strict=True)]
 
 
-def _known(value: float | None) -> float:
-    return np.nan if value is None else value
-
-
-def _in_words(value: float | None) -> str:
-    value = _known(value)
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
-def _numeric_trait(profile: NumericProfile) -> Trait | None:
-    effect = _known(profile.effect)
-    if not abs(effect) >= _NOTABLE_EFFECT:
-        return None
-    figures = f"{_in_words(profile.mean)} against {_in_words(profile.overall_mean)} overall"
-    text = f"{'high' if effect > 0 else 'low'} {profile.name} ({figures})"
-    return Trait(column=profile.name, level=None, effect=effect, text=text)
-
-
-def _categorical_trait(profile: CategoricalProfile) -> Trait | None:
-    """That of the level whose share is most above the overall one, in SDs of its indicator."""
-
-    def excess(level: LevelShare) -> float:
-        return _known(level.share) - _known(level.overall_share)
-
-    top = max((level for level in profile.levels if excess(level) > 0), key=excess, default=None)
-    if top is None:
-        return None
-    overall = _known(top.overall_share)
-    effect = excess(top) / (overall * (1 - overall)) ** 0.5
-    text = f"{profile.name} is {as_text(top.level)} ({top.share:.0%} against {overall:.0%} overall)"
-    return (
-        Trait(column=profile.name, level=top.level, effect=effect, text=text)
-        if effect >= _NOTABLE_EFFECT
-        else None
-    )
-
-
 def profiles(groups: Groups, typical: list[TypicalRow], only_observed: bool = False) -> list[Profile]:
     """A profile for each cluster. With `only_observed`, cells that were filled in do not count."""
     hold(groups.cost_of_statistics())
@@ -241,19 +223,19 @@ def profiles(groups: Groups, typical: list[TypicalRow], only_observed: bool = Fa
     totals = groups.sizes if groups.weighted_sizes is None else groups.weighted_sizes
     described = []
     for cluster, size in enumerate(groups.sizes.tolist()):
-        # Numbers and levels compete on one scale: the difference from the whole, in its SDs.
-        candidates = [*map(_numeric_trait, numeric[cluster]), *map(_categorical_trait, categorical[cluster])]
-        traits = sorted(filter(None, candidates), key=lambda trait: -abs(trait.effect))[:_MOST_TRAITS]
+        distinctive = traits(numeric[cluster], categorical[cluster])
         # The traits and the description spell names and levels out, in up to four bytes a character.
-        hold(Cost(8 * sum(len(trait.text) for trait in traits), 0, "Use shorter column names and levels."))
-        description = "; ".join(trait.text for trait in traits[:_TRAITS_IN_DESCRIPTION])
+        hold(
+            Cost(8 * sum(len(trait.text) for trait in distinctive), 0, "Use shorter column names and levels.")
+        )
+        description = "; ".join(trait.text for trait in distinctive[:_TRAITS_IN_DESCRIPTION])
         described.append(
             Profile(
                 cluster=groups.names[cluster],
                 size=size,
                 share=totals[cluster] / totals.sum(),
                 description=description or "close to the overall average",
-                distinctive=traits,
+                distinctive=distinctive,
                 typical_row=typical[cluster].number,
                 typical_id=typical[cluster].id,
                 numeric=numeric[cluster],

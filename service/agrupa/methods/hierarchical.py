@@ -10,9 +10,11 @@ from pydantic import Field
 from agrupa.context import Cost, hold, reserve, warn
 from agrupa.errors import OptionError, TableError
 from agrupa.kernels.distances.formulas import PRECOMPUTED, SQUARES
-from agrupa.kernels.distances.space import Space, pair_work
+from agrupa.kernels.distances.matrix import square_matrix
+from agrupa.kernels.distances.space import Space, pair_work, subspace
 from agrupa.kernels.hierarchy.build import build_tree
 from agrupa.kernels.hierarchy.genie import USUAL_GINI
+from agrupa.kernels.hierarchy.leaf_order import optimally_ordered
 from agrupa.kernels.hierarchy.linkages import GEOMETRIC
 from agrupa.kernels.hierarchy.steps import reduced_matrices
 from agrupa.kernels.hierarchy.tree import Tree
@@ -23,6 +25,7 @@ from agrupa.kernels.validity.cophenetic import cophenetic_distances
 from agrupa.methods.base import Clustering, Method, Trial, check_row_count
 from agrupa.methods.exemplars import Exemplars, choose_exemplars
 from agrupa.methods.job_memory import job_memory
+from agrupa.methods.newick import newick
 from agrupa.methods.predictors import Prototypes
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
@@ -37,6 +40,8 @@ from agrupa.schemas.table import Label
 _ALONG_SPANNING_TREE = ("single", "genie")
 # `steps` grows with the cube of the rows, and is for following a textbook.
 MAX_STEP_ROWS = 100
+# The optimal leaf order takes cubic time: a few seconds for so many.
+MAX_ORDERED_ROWS = 5_000
 # A merge and a leaf, as arrays and as JSON on their way out.
 _TREE_BYTES_PER_ROW = 200
 # Building a tree takes some twenty numbers for each row, and cutting it five.
@@ -52,7 +57,9 @@ class HierarchicalRequest(ClusteringOptions):
     0.3; 1 gives single linkage."""
     height: float | None = Field(default=None, ge=0)
     """Cut here in place of `k`: merges at or below it are made."""
-    include: list[Literal[Extra, "schedule", "steps", "cophenetic_distances"]] = []
+    leaf_order: Literal["merge", "optimal"] = "merge"
+    """`optimal` flips branches so that neighbouring leaves are as alike as they can be. It is for up to 5,000 rows."""
+    include: list[Literal[Extra, "schedule", "steps", "cophenetic_distances", "newick"]] = []
     """`table`, with a CSV or Arrow response, returns the table as it was sent with the result's columns added."""
 
 
@@ -83,6 +90,8 @@ class TreeFigures(Answer):
     schedule: list[Merge] | None = None
     steps: list[Step] | None = None
     cophenetic_distances: Array[float] | None = None
+    newick: str | None = None
+    """The tree with the rows' ids. A branch's length is the difference in height between its ends."""
 
 
 class HierarchicalResponse(TreeFigures, ClusteringResponse):
@@ -98,6 +107,21 @@ def tree_cost(space: Space, linkage: str) -> Cost:
         work += 3 * count**2
     advice = "Ward and single linkage on data need no matrix, and neither does /kmeans."
     return Cost(_BUILDING_BYTES_PER_ROW * count, work, advice)
+
+
+def _in_optimal_order(batch: Batch, tree: Tree) -> Tree:
+    count = len(batch)
+    leaves, _ = tree.layout
+    # The distances, the shortest paths, and up to a quarter of either twice more.
+    cost = costs.copies(2.5, count, count)._replace(work=count**3 / 20, advice="Leave out `leaf_order`.")
+    with reserve(cost.plus(costs.copies(2, *batch.points.shape))):
+        return optimally_ordered(tree, square_matrix(subspace(batch.space, leaves)))
+
+
+def _newick(batch: Batch, tree: Tree) -> str:
+    names = [batch.rows.id_of(row) for row in range(len(batch))]
+    hold(Cost(12 * sum(len(name) for name in names if isinstance(name, str)), 0, "Leave out `newick`."))
+    return newick(tree, names)
 
 
 def _schedule(batch: Batch, tree: Tree, linkage: str) -> list[Merge]:
@@ -193,7 +217,13 @@ class Hierarchical(Method[HierarchicalRequest]):
                 f"`steps` is for merging linkages on up to {MAX_STEP_ROWS} rows. Ask for `schedule`.",
                 option="include",
             )
+        if self.options.leaf_order == "optimal" and count > MAX_ORDERED_ROWS:
+            raise OptionError(
+                f"`leaf_order` optimal is for up to {MAX_ORDERED_ROWS:,} rows, and there are {count:,}.",
+                option="leaf_order",
+            )
         numbers_returned = {
+            "newick": 10 * count,
             "cophenetic_distances": count**2 / 2,
             "schedule": 12 * count,
             "steps": count**3 / 3,
@@ -207,6 +237,8 @@ class Hierarchical(Method[HierarchicalRequest]):
             self._admit(len(batch))
             with job_memory(tree_cost(batch.space, self.linkage)) as memory:
                 self._tree = build_tree(batch.space, self.linkage, self.gini, memory)
+            if self.options.leaf_order == "optimal":
+                self._tree = _in_optimal_order(batch, self._tree)
             hold(Cost(_TREE_BYTES_PER_ROW * len(batch)))
         return self._tree
 
@@ -237,6 +269,7 @@ class Hierarchical(Method[HierarchicalRequest]):
             schedule=_schedule(batch, tree, linkage) if includes("schedule") else None,
             steps=_steps(batch, tree, linkage) if includes("steps") else None,
             cophenetic_distances=cophenetic_distances(tree) if includes("cophenetic_distances") else None,
+            newick=_newick(batch, tree) if includes("newick") else None,
         ).sparse()
 
     def fit(self, batch: Batch, k: int | None) -> Clustering:

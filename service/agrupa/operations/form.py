@@ -18,10 +18,11 @@ _PIECE_BYTES = 2**20
 
 
 class Form(NamedTuple):
-    """Any file, with its own Content-Type, which may be ""; and the other parts by name, as JSON in UTF-8."""
+    """Any file, with its own Content-Type, and name, which may be ""; and the other parts by name, as JSON in UTF-8."""
 
     file: bytearray | None
     file_type: str
+    file_name: str
     texts: dict[str, bytes]
 
 
@@ -93,4 +94,7 @@ def read_form(body: Any, content_type: str, names: Sequence[str]) -> Form:
     file = named.pop("file", None)
     # A browser sends an empty part for a field that was left empty.
     texts = {name: text for name, part in named.items() if (text := _as_utf8(part, name))}
-    return Form(file.content, file.headers["content-type"], texts) if file else Form(None, "", texts)
+    if file is None:
+        return Form(None, "", "", texts)
+    file_name = _parameter(file.headers["content-disposition"], "filename").decode(errors="replace")
+    return Form(file.content, file.headers["content-type"], file_name, texts)

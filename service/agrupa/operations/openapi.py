@@ -27,6 +27,13 @@ _REQUEST_ID = {
     "description": "Optional. Echoed in the response and the log.",
     "schema": {"type": "string"},
 }
+_OPTIONS = {
+    "name": "options",
+    "in": "query",
+    "description": 'For a file as the body: the options as JSON, such as {"k": 3, "scale": "zscore"}. Each may also be '
+    "a parameter of its own.",
+    "schema": {"type": "string"},
+}
 _FAILURES = {
     400: "The body cannot be read.",
     401: "API keys are on, and this one is missing or wrong.",
@@ -63,7 +70,7 @@ def _request_body(endpoint: Endpoint) -> dict[str, Any]:
         "file": _FILE | {"description": "A CSV, TSV, xlsx, xls, SPSS, Stata, Parquet or Arrow file."},
         "options": {
             "type": "string",
-            "description": "The options, as JSON.",
+            "description": "The options, as JSON. These suit the example table at page/customers.csv.",
             "example": json.dumps(endpoint.file_options),
         },
     }
@@ -96,7 +103,7 @@ def _analysis(endpoint: Endpoint) -> dict[str, Any]:
         "summary": endpoint.summary,
         "description": endpoint.description,
         "operationId": endpoint.name,
-        "parameters": [_REQUEST_ID],
+        "parameters": [_OPTIONS, _REQUEST_ID],
         "requestBody": _request_body(endpoint),
         "responses": {"200": {"description": endpoint.summary, "content": answers}, **failures},
         "security": [{}, {"apiKey": []}],

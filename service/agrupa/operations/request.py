@@ -19,6 +19,8 @@ from agrupa.schemas.table import BULK_FIELDS, MODEL_OPTIONS, ReadingOptions, Req
 from agrupa.tables.json import json_input
 from agrupa.tables.limits import admit_unpacked
 
+_LONGEST_FILE_NAME = 255
+
 
 def _gunzip(body: Any) -> Any:
     unpacked = io.BytesIO()
@@ -72,17 +74,22 @@ def _read(job: Job, body: Any, model: type[Options], given: dict[str, Any]) -> t
     kind = str(media.body_type(label))
     if job.content_encoding == "gzip":
         body = _gunzip(body)
-    if job.query:
-        gathered.add(query_as_json(job.query, model), "The query string")
+    if query := [(name, text) for name, text in job.query if name != "options"]:
+        gathered.add(query_as_json(query, model), "The query string")
+    for name, text in job.query:
+        if name == "options" and text.strip():
+            gathered.add(text.encode(), "`options` in the query string")
+    file_name = ""
     takes_table = issubclass(model, ReadingOptions)
     if kind == media.MULTIPART:
         names = filter(None, ("file" if takes_table else None, "options", gathered.model_option))
         form = read_form(body, label, list(names))
-        for name, text in form.texts.items():
-            gathered.add(text, f"The `{name}` part", as_model=name != "options")
+        for name, part in form.texts.items():
+            gathered.add(part, f"The `{name}` part", as_model=name != "options")
         if form.file is None and takes_table and not gathered.bulk and "source" not in gathered.small:
             raise OptionError("The form has no part named `file`.", option="file")
         label = form.file_type
+        file_name = form.file_name
         body, kind = (b"{}", media.JSON) if form.file is None else identified(form.file)
     elif not takes_table:
         kind = media.JSON
@@ -90,6 +97,8 @@ def _read(job: Job, body: Any, model: type[Options], given: dict[str, Any]) -> t
         body, kind = identified(body)
     if kind == media.JSON:
         gathered.add(body, json_input.BODY)
+    if file_name and "file_name" in model.model_fields:
+        gathered.small.setdefault("file_name", file_name[-_LONGEST_FILE_NAME:])
     options = checked(model, gathered.small)
     if isinstance(layout := gathered.bulk.get("distances"), str):
         # The file readers lay a matrix out by rules of its own.

@@ -11,6 +11,7 @@ from agrupa.kernels.stacking import stack
 from agrupa.prepare.dataset import Dataset
 from agrupa.prepare.redundancy import acts_as_category, dummy_sets, with_dummies_joined, without_bands
 from agrupa.schemas.clustering import ClusteringOptions
+from agrupa.tables.categories import folded
 from agrupa.tables.table import Column
 from agrupa.tables.vectors import as_callers_see
 
@@ -119,6 +120,8 @@ def screened(dataset: Dataset, options: ClusteringOptions) -> Dataset:
         known = [column for column in weighted if not np.isnan(column.values).all()]
         names = unrelated_categories(without_bands(with_dummies_joined(known)))
         names += [own.name for run in dummy_sets(known) if run[0].name in names for own in run[1:]]
+    kept = {folded(spec.name) for spec in options.columns or () if spec.role == "feature"}
+    names = [name for name in names if folded(name) not in kept]
     others = [column for column in weighted if column.name not in names]
     if (
         not names

@@ -9,7 +9,7 @@ import orjson
 from agrupa.analyses.result import LazyMatrix, Result
 from agrupa.methods.hierarchical import Step
 from agrupa.parallel import spans
-from agrupa.schemas.anova import Comparison, Variable
+from agrupa.schemas.anova import Categorical, Comparison, Variable
 from agrupa.schemas.base import Answer
 from agrupa.schemas.clustering import Profile
 from agrupa.tables.text_sizes import RUN_BYTES
@@ -19,7 +19,7 @@ BLOCK_ENTRIES = 2**17
 # Stands for a masked entry until the text is made. No label or row number is this.
 _MASKED = np.iinfo(np.int64).min
 # In a list of these, each repeats the caller's names, levels or ids.
-_REPEATING = (Profile, Comparison, Step)
+_REPEATING = (Profile, Categorical, Comparison, Step)
 
 
 def _writable(value: Any) -> Any:

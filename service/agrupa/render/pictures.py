@@ -12,7 +12,9 @@ from agrupa.errors import OptionError
 from agrupa.evaluate.profiles import TypicalRow, profiles
 from agrupa.evaluate.quality import silhouette_cost
 from agrupa.kernels.distances.coordinates import evenly_spaced, principal_axes, principal_coordinates
+from agrupa.kernels.distances.formulas import EUCLIDEAN
 from agrupa.kernels.distances.matrix import square_matrix
+from agrupa.kernels.distances.space import Space, make_space
 from agrupa.kernels.hierarchy.build import build_tree
 from agrupa.kernels.jit import Indices, Matrix
 from agrupa.kernels.partition.prototypes import members_of
@@ -22,19 +24,23 @@ from agrupa.methods.base import NOISE
 from agrupa.parallel import progress
 from agrupa.prepare import costs
 from agrupa.prepare.batch import Batch
+from agrupa.prepare.pipeline import as_shown
 from agrupa.render.plots import maps, quality
-from agrupa.render.plots.dendrogram import dendrogram
+from agrupa.render.plots.branches import Branches, top_branches
+from agrupa.render.plots.dendrogram import MOST_LEAVES, clustermap, dendrogram, shown_branches
 from agrupa.render.plots.profiles import cluster_profiles
 from agrupa.render.plots.style import rendered
+from agrupa.schemas.clustering import SweepEntry
 
 # More rows would not show, and would make the SVG larger than a megabyte.
 _SCATTER_ROWS = 3_000
 _HEATMAP_ROWS = 300
 _SILHOUETTE_ROWS = 10_000
+_CLUSTERMAP_COLUMNS = 300
 # Principal axes come from about this many cells, and this many rows at least.
 _AXIS_CELLS = 10**6
 _AXIS_ROWS = 300
-_ALL_PLOTS = ("scatter", "profiles", "silhouette", "elbow", "dendrogram", "heatmap")
+_ALL_PLOTS = ("scatter", "profiles", "silhouette", "elbow", "dendrogram", "heatmap", "clustermap")
 # Loading Matplotlib, and one figure.
 _DRAWING = Cost(2**27, 3e8, "Leave out `plots`.")
 
@@ -45,6 +51,13 @@ def _not_drawable(name: str, need: str) -> OptionError:
 
 def _names(batch: Batch, rows: Indices, most: int) -> list[object]:
     return [batch.rows.id_of(row) for row in rows] if len(rows) <= most else []
+
+
+def _own_branches(space: Space, labels: Indices | None = None) -> Branches:
+    """Of a tree by average linkage, which is made for a picture."""
+    if space.targets == 1:
+        return Branches([np.zeros(1, np.int64)], [], [])
+    return top_branches(build_tree(space, "average"), space.targets, labels)
 
 
 class Artist:
@@ -61,6 +74,7 @@ class Artist:
             subject.groups.label(self.batch) if subject.groups else np.zeros(len(self.batch), np.int64)
         )
         self.k = max(len(self.clusters), 1)
+        self._sweep: list[SweepEntry] = []
 
     @property
     def usual_plot(self) -> str:
@@ -75,20 +89,23 @@ class Artist:
         is_empty = {
             "dendrogram": not self.subject.tree,
             "elbow": self.subject.sweep is None,
+            # Any order of noise shows blocks, which a reader would take for groups.
+            "heatmap": self.k < 2,
+            "clustermap": True,
             "silhouette": self.k < 2,
             "profiles": self.k < 2 or not self.batch.table.columns,
         }
         return [name for name in _ALL_PLOTS if not is_empty.get(name)]
 
-    def draw(self, name: str, kind: str) -> bytes:
-        """One plot, as svg or png."""
+    def draw(self, name: str, kind: str, narrow: bool = False) -> bytes:
+        """One plot, as svg or png. A `narrow` one is for a phone."""
         progress("plots", _ALL_PLOTS.index(name) / len(_ALL_PLOTS))
         figure: Callable[[], Figure] = getattr(self, name)
         if not self.batch.metric.is_euclidean:
             # Every plot's rows are cut from this, so it outlasts the first.
             _ = (self.subject.batch if name == "scatter" else self.batch).space
         with scope():
-            return rendered(figure, kind)
+            return rendered(figure, kind, narrow)
 
     def _some_rows(self, name: str, most: int, labels: Indices) -> Indices:
         """Each cluster and any noise in proportion, and none left out while there is room."""
@@ -130,7 +147,8 @@ class Artist:
         """WCSS and silhouette against k."""
         if self.subject.sweep is None:
             raise _not_drawable("elbow", "a clustering method that takes `k`")
-        return quality.elbow(self.subject.sweep(), len(self.clusters) or None)
+        self._sweep = self._sweep or self.subject.sweep()
+        return quality.elbow(self._sweep, len(self.clusters) or None)
 
     def _coordinates(self, rows: Indices) -> tuple[Matrix, list[str], str]:
         """Some rows on one axis or two, the axes' names, and a title."""
@@ -195,6 +213,44 @@ class Artist:
         labels = self.labels[rows] if self.subject.groups else None
         return maps.heatmap(
             distances, labels, self.clusters, _names(self.batch, rows, maps.MOST_NAMED_CELLS), title
+        )
+
+    def clustermap(self) -> Figure:
+        """The values as they were clustered, between a tree of the rows and one of the columns."""
+        batch = self.batch
+        if batch.metric.is_precomputed:
+            raise _not_drawable("clustermap", "`data`")
+        labels = self.labels if self.subject.groups else None
+        title = "Values as they were clustered"
+        if self.subject.tree:
+            branches = shown_branches(self.subject.tree, self.k, labels)
+            if len(branches.tips) < len(batch):
+                title += f": the means of the top {len(branches.tips)} branches"
+        else:
+            rows = self._some_rows("clustermap", MOST_LEAVES, self.labels)
+            branches = _own_branches(batch.bare(rows).space, None if labels is None else labels[rows])
+            branches = branches._replace(tips=[rows[tip] for tip in branches.tips])
+        hold(costs.copies(2, len(batch), batch.coded.shape[1]))
+        means = [group_moments(batch.coded[tip]).mean[0] for tip in branches.tips]
+        values = as_shown(batch.preprocessor, np.array(means))
+        moments = group_moments(values)
+        kept = np.sort(np.argsort(-moments.variance[0], kind="stable")[:_CLUSTERMAP_COLUMNS])
+        if len(kept) < values.shape[1]:
+            warn(
+                "sampled",
+                f"The clustermap shows the {len(kept)} of {values.shape[1]:,} columns that vary most.",
+            )
+        filled = np.where(np.isnan(values), np.nan_to_num(moments.mean), values)[:, kept]
+        columns = _own_branches(make_space(EUCLIDEAN, np.ascontiguousarray(filled.T)))
+        names = batch.preprocessor.coded_names
+        return clustermap(
+            values[:, kept],
+            branches,
+            columns,
+            batch.rows.id_of,
+            [names[own] for own in kept],
+            self.clusters,
+            title,
         )
 
     def profiles(self) -> Figure:

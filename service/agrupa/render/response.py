@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from isal import isal_zlib
 
+from agrupa.analyses.analyze import AnalyzeResponse
+from agrupa.analyses.choices import AnalyzeRequest
 from agrupa.analyses.result import Result
 from agrupa.context import Notice
 from agrupa.job import Job, Sink
@@ -39,8 +41,9 @@ def _illustrated(result: Result, options: RequestOptions, accept: str) -> tuple[
         answer = answer.updated(plots=pictures)
     if not with_report:
         return replace(result, answer=answer), None
-    more = {name: artist.draw(name, "svg").decode() for name in artist.report_plots if name not in pictures}
-    page = report(answer, pictures | more)
+    assert isinstance(answer, AnalyzeResponse)
+    assert isinstance(options, AnalyzeRequest)
+    page = report(answer, artist, options.file_name or options.source)
     return replace(
         result, answer=answer.updated(report=page)
     ), page.encode() if accept == media.HTML else None

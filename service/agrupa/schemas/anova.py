@@ -42,6 +42,8 @@ class Variable(Answer):
     """Null for a constant column, and for one that separates the groups perfectly."""
     p_value: float | None
     """If the groups were clustered on this variable, p only ranks it: even noise, once split, is significant."""
+    p_adjusted: float | None = None
+    """For the false discovery rate over all the tested columns (Benjamini and Hochberg): R's `p.adjust(p, "BH")`."""
     df_between: int
     df_within: int | float
     """With row weights, it goes by the `effective_size`."""
@@ -68,8 +70,14 @@ class Categorical(Answer):
     df: int
     p_value: float | None
     """With no continuity correction. If the groups were clustered on this variable, p only ranks it."""
+    p_adjusted: float | None = None
     cramers_v: float | None
     significant: bool
+    levels: list[Label]
+    residuals: Array[list[float | None]] | None
+    """Pearson's, by group (down) and level (across): the count less the expected one, over the root of that."""
+    adjusted_residuals: Array[list[float | None]] | None
+    """Over their standard errors: R's `stdres`, and SPSS's. Beyond ±2, a cell stands out."""
 
 
 class AnovaTables(Answer):

@@ -89,6 +89,11 @@ class LevelShare(Answer):
 class CategoricalProfile(Answer):
     name: str
     levels: list[LevelShare]
+    scale: str | None = None
+    """For an ordinal column: the numbers that its levels count as, in `mean`, `overall_mean` and `effect`."""
+    mean: float | None = None
+    overall_mean: float | None = None
+    effect: float | None = None
 
 
 class Trait(Answer):

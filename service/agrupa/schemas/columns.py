@@ -15,7 +15,14 @@ class ColumnPreview(ColumnReading):
     """A list is shown as the start of its JSON text."""
 
 
+class ColumnFault(Fault):
+    code: str
+    """That of the refusal."""
+
+
 class ColumnsResponse(TableAnswer):
     columns: list[ColumnPreview]  # type: ignore[assignment]
-    errors: list[Fault]
+    sheets: list[str] | None = None
+    """Of a workbook: the names of all its sheets."""
+    errors: list[ColumnFault]
     """What an analysis would refuse in single columns."""

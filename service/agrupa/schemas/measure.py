@@ -70,6 +70,8 @@ class MeasureOptions(TableOptions):
     """How categories become 0/1 columns. `dummy` leaves out the last level; ordinals are cumulative."""
     components: Annotated[int, Field(ge=1, le=1_000_000)] | Annotated[float, Field(gt=0, lt=1)] | None = None
     """After scaling, keep this many principal components or, below 1, this share of the variance."""
+    transpose: bool = False
+    """Analyse the columns, not the rows. `missing`, `transform` and `scale` apply to the table as it was sent."""
 
 
 class MeasureUsed(Answer):

@@ -14,7 +14,7 @@ AnyCell = Cell | list[float] | dict[str, Any]
 ColumnType = Literal["numeric", "binary", "asymmetric", "nominal", "ordinal", "vector"]
 Transform = Literal["none", "log", "rank", "auto"]
 Scale = Literal["none", "zscore", "range", "robust"]
-Plot = Literal["dendrogram", "silhouette", "elbow", "scatter", "heatmap", "profiles"]
+Plot = Literal["dendrogram", "silhouette", "elbow", "scatter", "heatmap", "clustermap", "profiles"]
 Weight = Annotated[float, Field(ge=0, le=1e30)]
 Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 RowNumber = Annotated[int, Field(ge=0, lt=2**40)]
@@ -64,6 +64,9 @@ class ColumnSpec(Options):
     name: str
     type: ColumnType | None = None
     """Inferred if left out. For `asymmetric`, two absences do not count as a match."""
+    role: Literal["feature", "describe"] | None = None
+    """`feature` is clustered on, and never set aside; `describe` only describes. Unlike `features`, it leaves the
+    other columns to the service."""
     levels: list[Level] | None = Field(default=None, min_length=1)
     """Ordinal: from low to high. Binary and asymmetric: [absent, present]; an absent level of "(blank)" takes
     the empty cells."""

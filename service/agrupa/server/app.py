@@ -55,8 +55,9 @@ def create_app(settings: Settings) -> FastAPI:
     app = FastAPIOffline(
         title=contract.document()["info"]["title"],
         lifespan=lifespan,
+        # Only its copy of Swagger UI is used: `routes` serves the page that starts it.
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
         exception_handlers={AgrupaError: handle_error, HTTPException: handle_error},
     )
     app.openapi = contract.document  # type: ignore[method-assign]

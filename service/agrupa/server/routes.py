@@ -40,6 +40,7 @@ def add_routes(app: FastAPI) -> None:
     app.add_api_route("/ready", _ready)
     app.add_api_route("/metrics", _metrics)
     app.add_api_route("/", _page)
+    app.add_api_route("/docs", _docs)
     app.mount("/page", StaticFiles(directory=_PAGE_FOLDER))
 
 
@@ -84,3 +85,7 @@ async def _metrics(request: Request) -> Response:
 
 async def _page() -> FileResponse:
     return FileResponse(_PAGE_FOLDER / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+
+
+async def _docs() -> FileResponse:
+    return FileResponse(_PAGE_FOLDER / "docs.html")

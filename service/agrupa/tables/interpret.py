@@ -127,6 +127,7 @@ def interpret(
     numeric = {name for name, spec in specs.items() if spec.type == "numeric"}
     taken = {name for name, spec in specs.items() if _declares_type(spec)}
     taken.update(wanted or ())
+    taken.update(name for name, spec in specs.items() if spec.role == "feature")
     if label_name is not None:
         taken.add(label_name)
     if weight_name is not None:
@@ -154,6 +155,8 @@ def interpret(
             continue
         spec = stored_types.with_stored_type(name, specs.get(name), stored.get(name))
         is_wanted = None if wanted is None else name in wanted
+        if name in specs and specs[name].role:
+            is_wanted = specs[name].role == "feature"
         try:
             if name == label_name:
                 own = [_as_labels(parsed, spec, origin)]

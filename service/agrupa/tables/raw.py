@@ -62,6 +62,8 @@ class RawTable:
     delimiter: str | None = None
     # The decimal mark of any columns that the reader has converted already.
     proven_decimal: str | None = None
+    # Workbooks only: all the sheets' names.
+    sheets: Sequence[str] = ()
 
     # By place, for formats that know more of a column than its cells show.
     stored_types: Mapping[int, StoredType] = field(default_factory=dict)

@@ -175,3 +175,12 @@ def tukey(moments: Moments, anova: Anova, alpha: float) -> Comparisons:
     p_values = studentized_range.upper_tail(ranges.ravel(), k, df).reshape(ranges.shape)
     margin = studentized_range.critical_value(alpha, k, df) * standard_error
     return Comparisons(first, second, difference, margin, p_values)
+
+
+def false_discovery_adjusted(p_values: Vector) -> Vector:
+    """Benjamini and Hochberg's (1995). A NaN is no test, and stays as it is."""
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return adjusted

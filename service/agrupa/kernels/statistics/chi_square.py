@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from agrupa.kernels.jit import Matrix
 from agrupa.kernels.validity.agreement import Crossing
 
 
@@ -37,3 +38,15 @@ def chi_square(crossing: Crossing) -> ChiSquare:
     df = row_df * column_df
     cramers_v = min(1.0, (statistic / count / smaller_df) ** 0.5)
     return ChiSquare(statistic, df, float(special.chdtrc(df, statistic)), cramers_v)
+
+
+def residuals(crossing: Crossing, shape: tuple[int, int]) -> tuple[Matrix, Matrix]:
+    """Pearson's, and Haberman's (1973) adjusted ones. Those of an empty row or column are NaN."""
+    counts = np.zeros(shape)
+    counts[crossing.rows, crossing.columns] = crossing.counts
+    with np.errstate(divide="ignore", invalid="ignore"):
+        down = counts.sum(axis=1, keepdims=True) / counts.sum()
+        across = counts.sum(axis=0) / counts.sum()
+        expected = counts.sum() * down * across
+        pearson = (counts - expected) / np.sqrt(expected)
+        return pearson, pearson / np.sqrt((1 - down) * (1 - across))

@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 from agrupa.kernels.distances.coordinates import evenly_spaced
 from agrupa.kernels.jit import Indices, Vector
 from agrupa.kernels.partition.prototypes import members_of
-from agrupa.render.plots.style import GREY, INK, colour, label, new_figure
+from agrupa.render.plots import labels as short
+from agrupa.render.plots.style import GREY, INK, add_title, colour, for_width, is_narrow, new_figure
 from agrupa.schemas.clustering import SweepEntry
 
 # More bands would have no room for their names, and more steps would be finer than a pixel.
@@ -27,6 +28,8 @@ def silhouette(widths: Vector, labels: Indices, clusters: Sequence[object], size
     # Small clusters get room for their names.
     least = count / len(shown) / (1 if len(shown) > 8 else 2.5)
     gap = count / len(shown) / 12
+    cluster_names = short.labels(clusters, 20)
+    gap_in_name = "\n" if is_narrow() and max(map(len, cluster_names)) > 3 else "  "
     ticks = []
     names = []
     top = 0.0
@@ -45,7 +48,7 @@ def silhouette(widths: Vector, labels: Indices, clusters: Sequence[object], size
         )
         ticks.append(top + room / 2)
         names.append(
-            f"{label(clusters[cluster], 20)}  (n = {sizes[cluster]:,}, mean {widths[rows].mean():.2f})"
+            f"{cluster_names[cluster]}{gap_in_name}({sizes[cluster]:,} rows, mean {widths[rows].mean():.2f})"
         )
         top += room + gap
     axes.axvline(widths.mean(), color=INK, linestyle="--", linewidth=1)
@@ -57,16 +60,16 @@ def silhouette(widths: Vector, labels: Indices, clusters: Sequence[object], size
     part = f"; the {len(shown)} largest clusters" if len(shown) < len(groups) else ""
     if len(widths) < sizes.sum():
         part += f"; {len(widths):,} of {sizes.sum():,} rows"
-    axes.set_title(f"Silhouette: mean {widths.mean():.2f}{part}")
+    add_title(figure, f"Silhouette: mean {widths.mean():.2f}{part}")
     return figure
 
 
 def elbow(sweep: list[SweepEntry], chosen: int | None) -> Figure:
     """WCSS and the mean silhouette against k, with the chosen k ringed."""
-    figure = new_figure(3.3)
+    figure = new_figure(for_width(3.3, 4.6))
     ks = [entry.k for entry in sweep]
     for axes, name, title in zip(
-        figure.subplots(1, 2, sharex=True),
+        figure.subplots(*for_width((1, 2), (2, 1))),
         ("wcss", "silhouette"),
         ("Within-cluster sum of squares", "Mean silhouette"),
         strict=True,
@@ -87,6 +90,7 @@ def elbow(sweep: list[SweepEntry], chosen: int | None) -> Figure:
             axes.legend(loc="best")
         axes.set(title=title, xlabel="Number of clusters, k")
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
-        axes.yaxis.set_major_formatter("{x:.4g}")
+        axes.set_xlim(ks[0] - 0.5, ks[-1] + 0.5)
+        axes.yaxis.set_major_formatter("{x:,.6g}")
         axes.grid(axis="y")
     return figure

@@ -1,13 +1,17 @@
-"""What all plots share: colours, safe labels, and writing a figure out."""
+"""What all plots share: colours, sizes, legends, and writing a figure out."""
 
 import io
-import re
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+
+from agrupa.context import assigned
+from agrupa.render.plots.labels import labels, wrapped
 
 # Okabe and Ito's palette, then four of Paul Tol's. Past twelve, colours repeat with other markers.
 PALETTE = (
@@ -18,9 +22,12 @@ _MARKERS = "os^Dv"
 STYLES = len(_MARKERS) * len(PALETTE)
 INK = "#222222"
 GREY = "#8a8a8a"
-# Two columns of a legend.
 MOST_IN_LEGEND = 24
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
+# In inches. On a phone, the narrow width makes text of 8 points about 10 pixels high.
+_WIDTH = 8.0
+_NARROW_WIDTH = 3.8
+_is_narrow = ContextVar("is_narrow", default=False)
+Choice = TypeVar("Choice")
 
 _STYLE: Any = {
     "text.parse_math": False,
@@ -29,7 +36,7 @@ _STYLE: Any = {
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     "font.size": 9,
-    "axes.titlesize": 11,
+    "axes.titlesize": 10,
     "axes.titlelocation": "left",
     "axes.titlepad": 10,
     "axes.spines.top": False,
@@ -52,37 +59,50 @@ def marker(cluster: int) -> str:
     return _MARKERS[cluster // len(PALETTE) % len(_MARKERS)]
 
 
-def label(text: object, most: int = 32) -> str:
-    """A user's text on one line. Long names lose their middle, since they often differ only at the end."""
-    line = _UNPRINTABLE.sub(" ", str(text))
-    return line if len(line) <= most else f"{line[: most - 10]}…{line[-9:]}"
+def is_narrow() -> bool:
+    """Whether the figure that is being drawn is for a phone."""
+    return _is_narrow.get()
 
 
-def new_figure(height: float, width: float = 8) -> Figure:
-    """An empty figure, with its size in inches."""
-    return Figure((width, height), layout="constrained")
+def for_width(wide: Choice, narrow: Choice) -> Choice:
+    """The one of two settings that suits the figure that is being drawn."""
+    return narrow if is_narrow() else wide
+
+
+def new_figure(height: float) -> Figure:
+    """An empty figure, with its height in inches."""
+    return Figure((for_width(_WIDTH, _NARROW_WIDTH), height), layout="constrained")
+
+
+def add_title(figure: Figure, title: str) -> None:
+    """At the figure's left edge, where long names beside the axes cannot push it off."""
+    figure.suptitle(wrapped(title, for_width(90, 42)), x=0.01, horizontalalignment="left", fontsize=11)
 
 
 def add_legend(figure: Figure, clusters: Sequence[object], extra: Sequence[Line2D] = ()) -> None:
-    """Name the clusters' colours, if there are few enough."""
-    if 1 < len(clusters) <= MOST_IN_LEGEND:
-        handles = [
-            Line2D([], [], color=colour(i), marker=marker(i), linestyle="") for i in range(len(clusters))
-        ]
-        names = [label(name, 20) for name in clusters] + [str(handle.get_label()) for handle in extra]
-        figure.legend(
-            [*handles, *extra],
-            names,
-            loc="outside right upper",
-            title="Cluster",
-            ncols=1 + len(clusters) // 15,
-        )
+    """Name the clusters' colours, if there are few enough. The figure grows to hold them."""
+    if not 1 < len(clusters) <= MOST_IN_LEGEND:
+        return
+    handles = [Line2D([], [], color=colour(i), marker=marker(i), linestyle="") for i in range(len(clusters))]
+    names = labels(clusters, 20) + [str(handle.get_label()) for handle in extra]
+    # In characters, of which a key and the gap after it take five.
+    columns = max(1, for_width(105, 50) // (max(map(len, names[: len(clusters)])) + 7))
+    figure.set_figheight(figure.get_figheight() + 0.25 + 0.2 * math.ceil(len(names) / columns))
+    figure.legend(
+        [*handles, *extra],
+        names,
+        loc="outside lower center",
+        title="Cluster",
+        ncols=columns,
+        handletextpad=0,
+        columnspacing=0.8,
+    )
 
 
-def rendered(draw: Callable[[], Figure], kind: str) -> bytes:
-    """The figure that `draw` makes in our style, as svg or png."""
+def rendered(draw: Callable[[], Figure], kind: str, narrow: bool = False) -> bytes:
+    """The figure that `draw` makes in our style, as svg or png. A `narrow` one is for a phone."""
     file = io.BytesIO()
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), assigned(_is_narrow, narrow):
         metadata = (
             {"Date": None, "Creator": None, "Format": None, "Type": None}
             if kind == "svg"

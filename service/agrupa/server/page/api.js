@@ -7,24 +7,35 @@ export class Problem extends Error {
   }
 }
 
+let key = "";
+
+export const hasKey = () => Boolean(key);
+
+export function useKey(given) {
+  key = given;
+}
+
 export async function listMethods() {
   const contract = await (await fetch("openapi.json")).json();
   return contract["x-methods"];
 }
 
-export async function post(endpoint, { file, options, key }, accept, signal) {
+export async function post(endpoint, { file, options }, accept, signal) {
   const body = new FormData();
   body.append("file", file);
   body.append("options", JSON.stringify(options));
   const headers = { Accept: accept, ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(endpoint, { method: "POST", body, headers, signal });
+  const response = await fetch(endpoint, { method: "POST", body, headers, signal }).catch(() => {
+    throw new Problem({ detail: "The service cannot be reached. Check your connection, and try again." });
+  });
   if (response.ok) return response;
-  throw new Problem(await response.json().catch(() => ({ detail: `The service answered ${response.status}.` })));
+  const { status } = response;
+  throw new Problem(await response.json().catch(() => ({ status, detail: `The service answered ${status}.` })));
 }
 
-export async function analyze(request, onProgress, signal) {
-  const options = { ...request.options, include: ["report"] };
-  const response = await post("analyze", { ...request, options }, "text/event-stream", signal);
+// The answer, by way of events that tell how far the work has come.
+export async function follow(endpoint, request, onProgress, signal) {
+  const response = await post(endpoint, request, "text/event-stream", signal);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
   for (let part = await reader.read(); !part.done; part = await reader.read()) {
@@ -37,14 +48,17 @@ export async function analyze(request, onProgress, signal) {
       onProgress(JSON.parse(data));
     }
   }
-  throw new Error("The connection broke before the result arrived.");
+  throw new Problem({ detail: "The connection broke before the result arrived. Try again." });
 }
 
-export function curlCommand({ file, options, key }) {
+// `origin` is the address of an example, which the user has no file of.
+export function curlCommand({ file, options }, origin) {
   const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  const words = ["curl", quote(new URL("analyze", document.baseURI).href)];
+  const address = (path) => quote(new URL(path, document.baseURI).href);
+  const words = origin ? ["curl -sS", address(origin), "|"] : [];
+  words.push("curl -sS", address("analyze"));
   if (key) words.push('-H "Authorization: Bearer $AGRUPA_KEY"');
-  words.push("-F", quote(`file=@"${file.name.replace(/["\\]/g, "\\$&")}"`));
+  words.push("-F", quote(origin ? `file=@-;filename=${file.name}` : `file=@"${file.name.replace(/["\\]/g, "\\$&")}"`));
   if (Object.keys(options).length) words.push("--form-string", quote(`options=${JSON.stringify(options)}`));
   return words.join(" ");
 }

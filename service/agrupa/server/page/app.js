@@ -1,132 +1,108 @@
-import { analyze, curlCommand, listMethods, post } from "./api.js";
-import { columnOptions, rowOf, showColumns } from "./columns.js";
+// The page's flow: choose a table, check its columns, and analyse it or place its rows.
 
-const byId = (id) => document.getElementById(id);
-const state = { file: null, key: "", running: null, retry: null, finished: null };
+import { Problem, follow, listMethods, post } from "./api.js";
+import { columnOptions, forgetCorrections, showColumns, showSetAside } from "./columns.js";
+import { byId, on } from "./dom.js";
+import { showErrors, showWarnings } from "./messages.js";
+import { clearOptions, optionsIn, showSheets } from "./options.js";
+import { forgetPlaced, place } from "./placing.js";
+import { markIfOutdated, showResult } from "./result.js";
+import { attempt, showProgress } from "./work.js";
 
-function optionsIn(container) {
-  const options = {};
-  for (const { dataset, value } of container.querySelectorAll("[data-option]")) {
-    if (!value) continue;
-    if ("list" in dataset) options[dataset.option] = value.split(/[\s,;]+/).filter(Boolean).map(Number);
-    else options[dataset.option] = "json" in dataset ? JSON.parse(value) : value;
-  }
-  return options;
-}
+// The `file`, its address if it is an example, and how many have been chosen so far.
+let chosen = { file: null, origin: null, count: 0 };
 
-// Each error goes beside the column or the option that it names.
-function showErrors(errors, elsewhere) {
-  const notes = errors.map(({ column, option, message }) => {
-    const control = [...document.querySelectorAll("[data-option]")].find((one) => one.dataset.option === option);
-    const note = Object.assign(document.createElement("p"), { className: "error", role: "alert", textContent: message });
-    (rowOf(column) ?? control?.parentElement ?? elsewhere).append(note);
-    note.closest("details")?.setAttribute("open", "");
-    return note;
+// A copy in memory, which outlasts changes on disk. Browsers refuse to read a file that has changed since it was picked.
+async function snapshot() {
+  const { file } = chosen;
+  const bytes = await file.arrayBuffer().catch(() => {
+    throw new Problem({ detail: `${file.name} has changed or moved. Pick it again: your settings will stay.` });
   });
-  notes[0]?.scrollIntoView({ block: "center" });
+  return new File([bytes], file.name);
 }
 
-async function attempt(step, elsewhere) {
-  document.querySelectorAll(".error").forEach((note) => note.remove());
-  state.running?.abort();
-  const running = (state.running = new AbortController());
-  try {
-    await step(running.signal);
-  } catch (error) {
-    if (running.signal.aborted) return;
-    if (error.status === 401) {
-      state.retry = () => attempt(step, elsewhere);
-      byId("key-form").hidden = false;
-      byId("key").focus();
-      if (state.key) showErrors([{ message: "That key was not accepted." }], byId("key-form"));
-    } else {
-      showErrors(error.errors?.length ? error.errors : [{ message: error.message }], elsewhere);
-    }
-  }
+function readingOptions() {
+  const { distances, ...reading } = optionsIn(byId("reading"));
+  return reading;
+}
+
+function analysisOptions() {
+  const reading = optionsIn(byId("reading"));
+  return { ...reading, ...(!reading.distances && columnOptions()), ...optionsIn(byId("run-form")) };
+}
+
+const formAsItIs = () => JSON.stringify([chosen.count, analysisOptions()]);
+
+async function newRequest() {
+  const options = analysisOptions();
+  const { id_column, missing } = options;
+  const request = { origin: chosen.origin, form: formAsItIs(), reading: { ...readingOptions(), id_column, missing } };
+  return { ...request, options, file: await snapshot() };
+}
+
+function showSteps(...shown) {
+  for (const id of ["columns-panel", "run-form", "placing-form"]) byId(id).hidden = !shown.includes(id);
 }
 
 async function readColumns(signal) {
-  for (const id of ["columns-panel", "run-form", "result"]) byId(id).hidden = true;
+  showSteps();
   showColumns([]);
-  byId("chosen").textContent = state.file.name;
-  const request = { file: state.file, options: optionsIn(byId("reading")), key: state.key };
+  forgetPlaced();
+  byId("chosen").textContent = chosen.file.name;
+  if (optionsIn(byId("reading")).distances) return showSteps("run-form");
+  const request = { file: await snapshot(), options: readingOptions() };
   const table = await (await post("columns", request, "application/json", signal)).json();
-  byId("chosen").textContent = `${state.file.name}: ${table.n.toLocaleString()} rows`;
+  byId("chosen").textContent = `${chosen.file.name}: ${table.n.toLocaleString()} rows`;
+  showSheets(table.sheets ?? []);
   showColumns(table.columns);
-  const notes = table.warnings.map(({ message }) => Object.assign(document.createElement("li"), { textContent: message }));
-  byId("notes").replaceChildren(...notes);
-  byId("columns-panel").hidden = byId("run-form").hidden = false;
-  showErrors(table.errors, byId("table-errors"));
+  showWarnings(byId("notes"), table.warnings);
+  showSteps("columns-panel", "run-form", "placing-form");
+  markIfOutdated(formAsItIs());
+  showErrors(table.errors, null, byId("table-errors"));
 }
 
-function choose(file) {
+function read() {
+  markIfOutdated(formAsItIs());
+  attempt("Reading the table", readColumns, byId("table-errors"));
+}
+
+function choose(file, origin = null) {
   if (!file) return;
-  state.file = file;
-  for (const control of document.querySelectorAll("[data-option]")) control.value = "";
-  attempt(readColumns, byId("table-errors"));
-}
-
-async function run(signal) {
-  const options = { ...optionsIn(byId("reading")), ...columnOptions(), ...optionsIn(byId("run-form")) };
-  const request = { file: state.file, options, key: state.key };
-  byId("result").hidden = true;
-  byId("progress").removeAttribute("value");
-  byId("progress").hidden = byId("cancel").hidden = false;
-  try {
-    const showProgress = ({ stage, fraction }) => {
-      byId("progress").value = fraction;
-      byId("stage").textContent = stage;
-    };
-    state.finished = { request, result: await analyze(request, showProgress, signal) };
-  } finally {
-    byId("progress").hidden = byId("cancel").hidden = state.running.signal === signal;
-    byId("stage").textContent = "";
+  // The same file again has been corrected on disk, and keeps its settings.
+  if (file.name !== chosen.file?.name) {
+    clearOptions();
+    showSheets([]);
+    forgetCorrections();
   }
-  byId("curl").textContent = curlCommand(request);
-  byId("copied").textContent = "";
-  byId("report").srcdoc = state.finished.result.report;
-  byId("result").hidden = false;
-  byId("result-title").focus();
+  chosen = { file, origin, count: chosen.count + 1 };
+  read();
 }
 
-function save(name, content, type) {
-  const href = URL.createObjectURL(new Blob([content], { type }));
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+async function analyse(signal) {
+  const request = await newRequest();
+  const options = { ...request.options, include: ["report"] };
+  const answer = await follow("analyze", { ...request, options }, showProgress, signal);
+  showSetAside(answer.columns);
+  showResult(request, answer);
+  markIfOutdated(formAsItIs());
 }
 
-async function saveLabels(signal) {
-  // The same request gives the same clusters, and the service writes a CSV that is safe in a spreadsheet.
-  const { request } = state.finished;
-  const csv_style = (0.5).toLocaleString().includes(",") ? "semicolon" : "comma";
-  const response = await post("analyze", { ...request, options: { ...request.options, csv_style } }, "text/csv", signal);
-  save("labels.csv", await response.blob(), "text/csv");
-}
-
-async function copyCommand() {
-  getSelection().selectAllChildren(byId("curl"));
-  // Browsers offer the clipboard only on HTTPS and localhost.
-  const copied = await navigator.clipboard?.writeText(byId("curl").textContent).then(() => true, () => false);
-  byId("copied").textContent = copied ? "Copied." : "Selected: press Ctrl+C.";
-}
-
-function fitReport() {
-  const report = byId("report");
-  report.style.height = `${(report.contentDocument?.body?.offsetHeight ?? 0) + 24}px`;
-}
-
-const on = (id, event, act) => byId(id).addEventListener(event, act);
-const onSubmit = (id, act) =>
+function onSubmit(id, words, step, errors) {
   on(id, "submit", (event) => {
     event.preventDefault();
-    act();
+    attempt(words, step, byId(errors));
   });
+}
 
-on("file", "change", (event) => choose(event.target.files[0]));
-on("reading", "change", () => state.file && attempt(readColumns, byId("table-errors")));
+on("file", "change", ({ target }) => {
+  choose(target.files[0]);
+  // Otherwise picking the same file again would be no change.
+  target.value = "";
+});
+on("reading", "change", ({ target }) => chosen.file && target.reportValidity() && read());
 for (const button of document.querySelectorAll("[data-example]")) {
-  const name = button.dataset.example;
-  button.addEventListener("click", async () => choose(new File([await (await fetch(`page/${name}`)).blob()], name)));
+  const origin = `page/${button.dataset.example}`;
+  button.onclick = async () => choose(new File([await (await fetch(origin)).blob()], button.dataset.example), origin);
 }
 for (const name of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(name, (event) => {
@@ -135,17 +111,7 @@ for (const name of ["dragover", "dragleave", "drop"]) {
     if (name === "drop") choose(event.dataTransfer.files[0]);
   });
 }
-onSubmit("run-form", () => attempt(run, byId("run-errors")));
-onSubmit("key-form", () => {
-  state.key = byId("key").value;
-  byId("key-form").hidden = true;
-  state.retry();
-});
-on("cancel", "click", () => state.running.abort());
-on("save-labels", "click", () => attempt(saveLabels, byId("run-errors")));
-on("save-model", "click", () => save("model.json", JSON.stringify(state.finished.result.model), "application/json"));
-on("save-report", "click", () => save("report.html", state.finished.result.report, "text/html"));
-on("copy", "click", copyCommand);
-on("report", "load", fitReport);
-addEventListener("resize", fitReport);
+for (const name of ["input", "change", "corrected"]) document.addEventListener(name, () => markIfOutdated(formAsItIs()));
+onSubmit("run-form", "Reading the table", analyse, "run-errors");
+onSubmit("placing-form", "Placing the rows", async (signal) => place(await newRequest(), signal), "placing-errors");
 for (const { name, title } of await listMethods()) byId("method").add(new Option(title, name));

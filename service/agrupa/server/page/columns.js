@@ -1,60 +1,123 @@
 // The list of columns, and the options that a user's corrections amount to.
 
-const list = document.getElementById("columns");
-const template = document.getElementById("column");
+import { button, byId, element } from "./dom.js";
+
+const LEVEL_CAPTIONS = { ordinal: "From low to high", asymmetric: "First the word for absent, then that for present" };
+// Each column's row and how the service read it, by name.
+const columns = new Map();
+// What the user has changed, by name. It outlasts a new reading of the file.
+const corrections = new Map();
+
 const field = (row, name) => row.querySelector(name);
-// Each row's column, as the service read it.
-const readings = new Map();
 
-function showLevels(row) {
-  const type = field(row, ".type").value;
-  field(row, ".levels").hidden = !["ordinal", "asymmetric"].includes(type);
-  field(row, ".levels span").textContent =
-    type === "ordinal" ? "Levels from low to high, separated by semicolons" : "The word for absent; the word for present";
+// A feature that the user has not spoken for is left to the service.
+const usualRole = (reading) => (reading.role === "feature" ? "" : reading.role);
+
+function current(name) {
+  const { reading } = columns.get(name);
+  return { type: reading.type, role: usualRole(reading), levels: reading.levels ?? [], ...corrections.get(name) };
 }
 
-function keepOneId(row) {
-  if (field(row, ".role").value !== "id") return;
-  for (const other of readings.keys()) {
-    if (other !== row && field(other, ".role").value === "id") field(other, ".role").value = "describe";
+function correct(name, change) {
+  corrections.set(name, { ...corrections.get(name), ...change });
+  // Only one column can name the rows, or weigh them.
+  for (const other of columns.keys()) {
+    const isRival = other !== name && ["id", "weight"].includes(change.role) && current(other).role === change.role;
+    if (isRival) correct(other, { role: "describe" });
   }
+  show(name);
+  byId("columns").dispatchEvent(new CustomEvent("corrected", { bubbles: true }));
 }
 
-export function showColumns(columns) {
-  readings.clear();
-  for (const column of columns) {
-    const row = template.content.firstElementChild.cloneNode(true);
-    row.setAttribute("aria-label", column.name);
-    field(row, "strong").textContent = column.name;
-    field(row, ".about span").textContent = column.first_cells.map((cell) => cell ?? "(empty)").join(" · ");
-    field(row, ".type").value = column.type;
-    field(row, ".role").value = column.role;
-    field(row, ".levels input").value = (column.levels ?? []).join("; ");
-    row.addEventListener("change", () => {
-      showLevels(row);
-      keepOneId(row);
+function moveLevel(name, from, to, way) {
+  const levels = [...current(name).levels];
+  levels.splice(to, 0, ...levels.splice(from, 1));
+  correct(name, { levels });
+  const moved = field(columns.get(name).row, "ol").children[to];
+  (moved.querySelector(`.${way}:enabled`) ?? moved.querySelector(":enabled")).focus();
+}
+
+function levelItem(name, level, place, levels) {
+  const mover = (sign, way, to) =>
+    button(sign, () => moveLevel(name, place, to, way), {
+      className: way,
+      ariaLabel: `Move ${level} ${way}`,
+      disabled: !(to in levels),
     });
-    readings.set(row, column);
-  }
-  list.replaceChildren(...readings.keys());
+  return element("li", {}, mover("↑", "up", place - 1), mover("↓", "down", place + 1), ` ${level}`);
 }
 
-export const rowOf = (name) => [...readings].find(([, column]) => column.name === name)?.[0];
+function show(name) {
+  const { row } = columns.get(name);
+  const { type, role, levels } = current(name);
+  field(row, ".type").value = type;
+  field(row, ".role").value = role;
+  const isOrdered = type in LEVEL_CAPTIONS && levels.length > 1;
+  field(row, ".levels").hidden = !isOrdered;
+  field(row, ".levels span").textContent = LEVEL_CAPTIONS[type];
+  field(row, "ol").replaceChildren(...(isOrdered ? levels : []).map((...entry) => levelItem(name, ...entry)));
+  for (const note of row.querySelectorAll(".error, .aside")) note.remove();
+}
+
+function newRow({ name, first_cells }) {
+  const row = byId("column").content.firstElementChild.cloneNode(true);
+  row.setAttribute("aria-label", name);
+  field(row, "strong").textContent = name;
+  field(row, ".about span").textContent = first_cells.map((cell) => cell ?? "(empty)").join(" · ");
+  for (const aspect of ["type", "role"]) {
+    field(row, `.${aspect}`).onchange = ({ target }) => correct(name, { [aspect]: target.value });
+  }
+  return row;
+}
+
+// The user's order, for the levels that the column still has, and then any new ones.
+function reconcile({ name, levels = [] }) {
+  const ordered = corrections.get(name)?.levels?.filter((level) => levels.includes(level));
+  if (ordered) corrections.get(name).levels = [...new Set([...ordered, ...levels])];
+}
+
+export function showColumns(readings) {
+  columns.clear();
+  for (const reading of readings) {
+    columns.set(reading.name, { reading, row: newRow(reading) });
+    reconcile(reading);
+    show(reading.name);
+  }
+  byId("columns").replaceChildren(...[...columns.values()].map(({ row }) => row));
+}
+
+export const forgetCorrections = () => corrections.clear();
+
+export const rowOf = (name) => columns.get(name)?.row;
+
+export const setType = (name, type) => correct(name, { type });
+
+export const setRole = (name, role) => correct(name, { role });
+
+// Marks the columns that an analysis chose not to cluster on.
+export function showSetAside(analysed) {
+  for (const { name, role } of analysed.filter((own) => columns.has(own.name))) {
+    field(rowOf(name), ".aside")?.remove();
+    if (role !== "describe" || current(name).role) continue;
+    const keep = button("Cluster on it anyway", () => setRole(name, "feature"));
+    rowOf(name).append(element("p", { className: "aside" }, "It was set aside, and only describes the clusters. ", keep));
+  }
+}
 
 export function columnOptions() {
   const options = {};
-  const specs = [];
-  const features = [];
-  for (const [row, column] of readings) {
-    const [type, role] = [field(row, ".type").value, field(row, ".role").value];
-    const levels = field(row, ".levels input").value.split(";").map((level) => level.trim()).filter(Boolean);
-    const hasLevels = !field(row, ".levels").hidden && levels.length;
-    specs.push(type === column.type ? column.name : { name: column.name, type, ...(hasLevels && { levels }) });
-    if (role === "feature") features.push(column.name);
-    if (role === "id" && column.role !== "id") options.id_column = column.name;
-    if (role !== column.role || type !== column.type) options.features = features;
-  }
+  const specs = [...columns].map(([name, { reading }]) => {
+    const { type, role, levels } = current(name);
+    const spec = { name };
+    const isReordered = levels.some((level, place) => level !== reading.levels[place]);
+    if (type !== reading.type || (isReordered && type in LEVEL_CAPTIONS)) spec.type = type;
+    if (spec.type in LEVEL_CAPTIONS && levels.length) spec.levels = levels;
+    if (role === "id" && reading.role !== "id") options.id_column = name;
+    else if (role === "weight") options.weight_column = name;
+    else if (role !== usualRole(reading)) spec.role = role || "feature";
+    return Object.keys(spec).length > 1 ? spec : name;
+  });
   // Every column is named, since a file with no header needs that.
-  if (specs.some((spec) => spec.type)) options.columns = specs;
+  if (specs.some((spec) => spec.name)) options.columns = specs;
   return options;
 }

@@ -4,6 +4,7 @@ import io
 import struct
 import zipfile
 import zlib
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
@@ -75,7 +76,8 @@ def _first_sheet_with_table(workbook: Any, with_merges: bool) -> _Sheet:
     return sheets[chosen]
 
 
-def _choose_sheet(data: bytes, wanted: str | int | None) -> _Sheet:
+def _choose_sheet(data: bytes, wanted: str | int | None) -> tuple[_Sheet, list[str]]:
+    """The sheet, and the names of all."""
     if data.startswith(XLS_SIGNATURE):
         admit_xls(data)
         with_merges = True
@@ -83,16 +85,16 @@ def _choose_sheet(data: bytes, wanted: str | int | None) -> _Sheet:
         # To look for merged cells, calamine parses an xlsx sheet a second time.
         with_merges = admit_xlsx(data)
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    if wanted is None:
-        return _first_sheet_with_table(workbook, with_merges)
     names = workbook.sheet_names
+    if wanted is None:
+        return _first_sheet_with_table(workbook, with_merges), names
     by_position = {str(position): name for position, name in enumerate(names)}
     name = wanted if wanted in names else by_position.get(str(wanted))
     if name is None:
         raise OptionError(
             f"There is no `sheet` '{wanted}'. The workbook has {listed(names)}.", option="sheet"
         )
-    return _read_sheet(workbook, str(name), with_merges)
+    return _read_sheet(workbook, str(name), with_merges), names
 
 
 def _column(values: tuple[Any, ...]) -> Cells:
@@ -102,7 +104,7 @@ def _column(values: tuple[Any, ...]) -> Cells:
 def read_workbook(data: Any, options: ReadingOptions) -> RawTable:
     """The table on the sheet that `options` names, or else on the first visible one that has a table."""
     try:
-        sheet = _choose_sheet(bytes(data), options.sheet)
+        sheet, sheets = _choose_sheet(bytes(data), options.sheet)
     except PasswordError:
         raise UnreadableError("The workbook has a password. Save a copy without one.") from None
     except BaseException as error:
@@ -110,6 +112,10 @@ def read_workbook(data: Any, options: ReadingOptions) -> RawTable:
         if not isinstance(error, _BROKEN) and type(error).__name__ != "PanicException":
             raise
         raise UnreadableError("The body is not an xlsx or xls workbook, or is damaged.") from None
+    return replace(_table_on(sheet, options), sheets=sheets)
+
+
+def _table_on(sheet: _Sheet, options: ReadingOptions) -> RawTable:
     if getattr(options, "distances", None) == "square":
         return read_matrix((list(map(as_text, row)) for row in sheet.rows), options, sheet.first_line)
     head = [list(map(as_text, sheet.rows[index])) for index in sheet.filled[:HEAD_ROWS]]
