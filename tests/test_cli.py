@@ -82,7 +82,9 @@ def test_every_endpoint_answers_as_the_server_does(agrupa, client, name):
 def test_the_suffix_chooses_the_format(agrupa, client, suffix, accept):
     status, output, _ = agrupa(f"analyze customers.csv --k 4 --plots scatter -o out{suffix}")
     headers = {"Content-Type": "text/csv", "Accept": accept}
-    expected = client.post("/analyze?k=4&plots=scatter", content=CUSTOMERS, headers=headers)
+    expected = client.post(
+        "/analyze?k=4&plots=scatter&file_name=customers.csv", content=CUSTOMERS, headers=headers
+    )
     assert (status, output) == (0, "")
     assert folder() == {"customers.csv": CUSTOMERS, "points.csv": POINTS, f"out{suffix}": expected.content}
 

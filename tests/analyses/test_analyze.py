@@ -92,7 +92,7 @@ def test_with_no_clusters_it_suggests_some_and_judges_those_honestly(service, rn
     answer = service("analyze", data=rows)
     k = answer["selection"]["working_k"]
     assert (answer["k"], answer["selection"]["structure"]) == (1, "none")
-    assert f"set k to {k}" in answer["summary"]
+    assert f"ask for {k} clusters" in answer["summary"]
     sliced = service("analyze", data=rows, k=k)
     assert (sliced["k"], sliced["selection"]["structure"]) == (k, "none")
     assert "convenient slices" in sliced["summary"]

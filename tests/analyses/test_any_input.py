@@ -47,6 +47,7 @@ OPTIONS = {
     "quality": [["silhouette", "cophenetic", "dunn", "calinski_harabasz", "davies_bouldin", "manova"], []],
     "linkage": ["single", "complete", "weighted", "centroid", "median", "ward", "divisive", "genie"],
     "init": ["k-means++", "random", "spread", "hierarchical"],
+    "leaf_order": ["optimal"],
     "max_iter": [1],
     "layout": ["condensed"],
     "output": ["similarity"],
@@ -86,8 +87,8 @@ def follow_advice(request, error):
     """Change the request as a user would on reading the refusal. Returns False if it names no way out."""
     option = error.errors[0]["option"] if error.errors else None
     column = error.errors[0]["column"] if error.errors else None
-    if error.code == "missing_value" and "Set `missing`" in error.detail:
-        request["missing"] = "mean"
+    if error.code == "missing_value" and "Set `missing`" in error.detail and request.get("missing") != "drop":
+        request["missing"] = "drop" if request.get("missing") == "mean" else "mean"
     elif option in ("encode", "metric") and "`encode`" in error.detail and "encode" not in request:
         request["encode"] = "onehot"
     elif option == "k" and request.get("k", 1) != 1:

@@ -85,3 +85,20 @@ def test_every_pair_of_many_groups_is_compared(service, rng):
     pair = variable["pairwise"][108]
     q = abs(pair["difference"]) / np.sqrt(variable["ms_within"] / 4)
     assert pair["p_value"] == pytest.approx(stats.studentized_range.sf(q, 110, 330), abs=1e-10)
+
+
+def test_adjusted_p_values_and_residuals_are_scipys(service, rng):
+    labels, kind = rng.integers(3, size=90), rng.choice(["a", "b", "c", "d"], 90)
+    data = {f"x{place}": rng.normal(size=90) + 0.1 * place * labels for place in range(8)} | {"kind": kind}
+    answer = service("anova", data=data, labels=labels)
+    tests = answer["variables"] + answer["categorical"]
+    adjusted = stats.false_discovery_control([own["p_value"] for own in tests])
+    np.testing.assert_allclose([own["p_adjusted"] for own in tests], adjusted)
+
+    (tested,) = answer["categorical"]
+    counts = stats.contingency.crosstab(labels, kind, levels=(range(3), tested["levels"])).count
+    expected = stats.contingency.expected_freq(counts)
+    by_group, by_level = stats.contingency.margins(counts / 90)
+    np.testing.assert_allclose(tested["residuals"], (counts - expected) / np.sqrt(expected))
+    errors = np.sqrt(expected * (1 - by_group) * (1 - by_level))
+    np.testing.assert_allclose(tested["adjusted_residuals"], (counts - expected) / errors)

@@ -5,10 +5,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from agrupa.render.plots.labels import labels
 from agrupa.render.plots.style import PALETTE
 from agrupa.schemas.table import Plot
 from benchmarks.generated import planted
-from tests.support import ARROW, ROOT, arrow_bytes
+from tests.support import ARROW, arrow_bytes
 
 PLOTS = list(get_args(Plot))
 NAMES = ["<b>", "$x$", "_José & “Zé”", "</svg><script>", "a\x01b"]
@@ -71,18 +72,24 @@ def test_a_plot_that_cannot_be_drawn_says_why(service):
     assert "/hierarchical" in service.refusal("kmeans", data=SMALL, k=2, plots=["dendrogram"]).detail
 
 
-def test_the_report_is_self_contained_and_in_order(service):
-    table = (ROOT / "examples/customers.csv").read_text().replace("village", "<script>alert(1)</script>")
-    page = service.raw("analyze", table, "text/csv", accept="text/html").decode()
-    places = [
-        page.index(text) for text in ("fall into 3 clusters", "<svg", "<table", "Choices made", "Warnings")
-    ]
-    assert places == sorted(places)
-    assert "<script" not in page
-    assert not re.search(r'(src|href)="(?!#|data:)', page)
+def test_every_leaf_is_named_up_to_300_rows(service, rng):
+    ids = [f"gene {row}" for row in range(300)]
+    plots = service(
+        "hierarchical", data=rng.normal(size=(300, 4)), ids=ids, k=3, plots=["dendrogram", "clustermap"]
+    )["plots"]
+    assert set(ids) <= set(texts(plots["dendrogram"]))
+    assert {*ids, "x0", "x3"} <= set(texts(plots["clustermap"]))
 
 
-def test_the_report_on_noise_says_so(service, rng):
-    assert b"No clusters" in service.raw(
-        "analyze", service.body(data=rng.random((200, 2))), accept="text/html"
-    )
+def test_long_names_that_differ_in_the_middle_stay_apart():
+    kinds = ("roupas", "móveis", "alimentação", "alimentação de animais")
+    short = labels([f"Valor médio das compras de {kind} no último ano (R$)" for kind in kinds])
+    assert len(set(short)) == 4
+    assert "roupas" in short[0]
+    assert "móveis" in short[1]
+
+
+def test_different_names_never_share_a_label(rng):
+    for most in (8, 16, 32):
+        names = list({" ".join(rng.choice(["ab", "abc", "a" * 20], rng.integers(1, 9))) for _ in range(200)})
+        assert len(set(labels(names, most))) == len(names)

@@ -56,10 +56,14 @@ def test_documented_example_succeeds(client, path):
     assert client.post(path, json=example).status_code == 200
 
 
+def swagger_assets(client):
+    return re.findall(r'(?:src|href)="(?!data:)([^"]+)"', client.get("/docs").text)
+
+
 def test_swagger_needs_no_internet(client):
-    addresses = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
+    addresses = swagger_assets(client)
     assert len(addresses) >= 2
-    assert all(address.startswith("/") and client.get(address).is_success for address in addresses)
+    assert all("//" not in address and client.get(address).is_success for address in addresses)
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine])
@@ -210,9 +214,10 @@ def test_keys_cors_and_root_path_on_a_platform_with_variables_of_its_own():
         allowed = client.get("/health", headers={"Origin": "https://a.example"})
         assert allowed.headers["Access-Control-Allow-Origin"] == "https://a.example"
         assert client.get("/openapi.json").json()["servers"] == [{"url": "/under"}]
-        for address in re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text):
-            assert address.startswith("/under/")
-            assert client.get(address.removeprefix("/under")).is_success
+        for address in swagger_assets(client):
+            assert not address.startswith("/")
+            assert client.get(address).is_success
+            assert client.get(f"/under/{address}").is_success
         assert client.get("/under").headers["Location"] == "/under/"
         assert client.get("/under/").text == client.get("/").text
         assert {json.loads(line)["level"] for line in server.log.splitlines()} == {"info"}

@@ -11,8 +11,10 @@ from agrupa.analyses.result import Result, one_batch
 from agrupa.analyses.table_answer import column_readings
 from agrupa.errors import AgrupaError, TableError
 from agrupa.kernels.jit import Indices
+from agrupa.prepare.rating_words import in_rating_order
 from agrupa.prepare.weights import with_weights
 from agrupa.schemas.columns import ColumnFault, ColumnPreview, ColumnsRequest, ColumnsResponse
+from agrupa.schemas.table import ColumnReading, Level
 from agrupa.tables.interpret import interpret
 from agrupa.tables.lists import as_json_text, holds_lists
 from agrupa.tables.raw import EXACT_INTEGERS, Cells
@@ -40,6 +42,10 @@ def _first_cells(cells: Cells, places: Indices) -> Any:
     return first.cast("string").to_pylist()
 
 
+def _rating_order(reading: ColumnReading) -> list[Level] | None:
+    return in_rating_order(list(reading.levels or ())) if reading.type == "nominal" else None
+
+
 def columns(request: Request[ColumnsRequest]) -> Result:
     """Each column's type, role and first cells. Faults in single columns are listed, not refused."""
     raw = read_raw(request)
@@ -54,7 +60,9 @@ def columns(request: Request[ColumnsRequest]) -> Result:
     table.rows.omissions().warn()
     shown = table.rows.number(np.arange(min(len(table), _SHOWN_ROWS)))
     previews = [
-        ColumnPreview(**vars(reading), first_cells=_first_cells(cells, shown))
+        ColumnPreview(
+            **vars(reading), first_cells=_first_cells(cells, shown), rating_order=_rating_order(reading)
+        )
         for reading, cells in zip(column_readings(table.columns, {}), raw.columns, strict=True)
     ]
     answer = ColumnsResponse(

@@ -206,7 +206,7 @@ class Artist:
             leaves, _ = build_tree(self.batch.bare(rows).space, "average").layout
             rows = rows[leaves]
             rows = rows[np.argsort(self.labels[rows], kind="stable")]
-        title = "Distances, in leaf order"
+        title = "Distances, in leaf order" if self.subject.tree else "Distances, sorted by cluster"
         if len(rows) < len(self.labels):
             title += f": {len(rows):,} of {len(self.labels):,} rows"
         distances = square_matrix(self.batch.bare(rows).space)

@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from agrupa.schemas.table import Cell, ColumnReading, Fault, ReadingOptions, TableAnswer
+from agrupa.schemas.table import Cell, ColumnReading, Fault, Level, ReadingOptions, TableAnswer
 
 
 class ColumnsRequest(ReadingOptions):
@@ -13,6 +13,8 @@ class ColumnsRequest(ReadingOptions):
 class ColumnPreview(ColumnReading):
     first_cells: list[Cell]
     """A list is shown as the start of its JSON text."""
+    rating_order: list[Level] | None = None
+    """If its levels are the words of a rating scale: from low to high, as /analyze reads them."""
 
 
 class ColumnFault(Fault):

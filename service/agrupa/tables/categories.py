@@ -273,4 +273,4 @@ def match_levels(
             "level, and sets no indicator.",
         )
     values = distinct.mapped(positions)
-    return np.nan_to_num(values) if two_valued and levels[0] == BLANK else values
+    return np.nan_to_num(values) if two_valued and BLANK in levels[:1] else values

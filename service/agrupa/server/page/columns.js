@@ -13,9 +13,11 @@ const field = (row, name) => row.querySelector(name);
 // A feature that the user has not spoken for is left to the service.
 const usualRole = (reading) => (reading.role === "feature" ? "" : reading.role);
 
+const isClustered = (role) => ["", "feature"].includes(role);
+
 function current(name) {
   const { reading } = columns.get(name);
-  return { type: reading.type, role: usualRole(reading), levels: reading.levels ?? [], ...corrections.get(name) };
+  return { type: reading.type, role: usualRole(reading), weight: "", levels: reading.levels ?? [], ...corrections.get(name) };
 }
 
 function correct(name, change) {
@@ -49,9 +51,11 @@ function levelItem(name, level, place, levels) {
 
 function show(name) {
   const { row } = columns.get(name);
-  const { type, role, levels } = current(name);
+  const { type, role, weight, levels } = current(name);
   field(row, ".type").value = type;
   field(row, ".role").value = role;
+  field(row, ".weight").value = weight;
+  field(row, ".weight").disabled = !isClustered(role);
   const isOrdered = type in LEVEL_CAPTIONS && levels.length > 1;
   field(row, ".levels").hidden = !isOrdered;
   field(row, ".levels span").textContent = LEVEL_CAPTIONS[type];
@@ -64,7 +68,7 @@ function newRow({ name, first_cells }) {
   row.setAttribute("aria-label", name);
   field(row, "strong").textContent = name;
   field(row, ".about span").textContent = first_cells.map((cell) => cell ?? "(empty)").join(" · ");
-  for (const aspect of ["type", "role"]) {
+  for (const aspect of ["type", "role", "weight"]) {
     field(row, `.${aspect}`).onchange = ({ target }) => correct(name, { [aspect]: target.value });
   }
   return row;
@@ -76,9 +80,11 @@ function reconcile({ name, levels = [] }) {
   if (ordered) corrections.get(name).levels = [...new Set([...ordered, ...levels])];
 }
 
+const asAnalysed = (own) => (own.rating_order ? { ...own, type: "ordinal", levels: own.rating_order } : own);
+
 export function showColumns(readings) {
   columns.clear();
-  for (const reading of readings) {
+  for (const reading of readings.map(asAnalysed)) {
     columns.set(reading.name, { reading, row: newRow(reading) });
     reconcile(reading);
     show(reading.name);
@@ -107,14 +113,17 @@ export function showSetAside(analysed) {
 export function columnOptions() {
   const options = {};
   const specs = [...columns].map(([name, { reading }]) => {
-    const { type, role, levels } = current(name);
+    const { type, role, weight, levels } = current(name);
     const spec = { name };
-    const isReordered = levels.some((level, place) => level !== reading.levels[place]);
-    if (type !== reading.type || (isReordered && type in LEVEL_CAPTIONS)) spec.type = type;
-    if (spec.type in LEVEL_CAPTIONS && levels.length) spec.levels = levels;
+    if (weight && isClustered(role)) spec.weight = Number(weight);
     if (role === "id" && reading.role !== "id") options.id_column = name;
     else if (role === "weight") options.weight_column = name;
     else if (role !== usualRole(reading)) spec.role = role || "feature";
+    const correction = corrections.get(name) ?? {};
+    // The service orders ratings by itself only in a column of which nothing is said.
+    const needsLevels = type in LEVEL_CAPTIONS && (correction.levels || (reading.rating_order && (spec.role || spec.weight)));
+    if (correction.type || needsLevels) spec.type = type;
+    if (spec.type in LEVEL_CAPTIONS && levels.length) spec.levels = levels;
     return Object.keys(spec).length > 1 ? spec : name;
   });
   // Every column is named, since a file with no header needs that.
