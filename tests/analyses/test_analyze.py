@@ -171,3 +171,12 @@ def test_a_large_tables_widths_are_near_the_exact_ones(service):
 
 def test_rows_that_all_weigh_nothing_are_refused(service):
     assert service.refusal("analyze", data=[1, 2, 3], weights=[0, 0, 0]).errors[0]["option"] == "weights"
+
+
+def test_a_role_settles_one_column_and_leaves_the_others_to_the_service(service, rng):
+    group = np.arange(120) % 2
+    data = {name: 20 * group + rng.normal(size=120) for name in "abc"}
+    data |= {name: rng.choice(["heads", "tails"], 120) for name in ("kept", "idle")}
+    columns = [{"name": "a", "role": "describe"}, {"name": "kept", "role": "feature"}]
+    answer = service("analyze", data=data, columns=columns)
+    assert [own["name"] for own in answer["columns"] if own["role"] == "feature"] == ["b", "c", "kept"]

@@ -29,13 +29,10 @@ def run(endpoint: Endpoint, table: str | None, options: list[tuple[str, str]], o
     if output:
         check_writable(output)
     query = [(name, _value(name, text, output)) for name, text in options]
-    if table not in (None, "-") and accept == media.HTML and "file_name" not in dict(query):
-        query.append(
-            (
-                "options",
-                json.dumps({"file_name": os.fsencode(Path(str(table)).name).decode(errors="replace")}),
-            )
-        )
+    if table and table != "-" and accept == media.HTML and "file_name" not in dict(query):
+        # A name on disk need not be valid text.
+        file_name = os.fsencode(Path(table).name).decode(errors="replace")
+        query.append(("options", json.dumps({"file_name": file_name})))
     if table is None:
         notices = _answer(Job(endpoint.name, media.JSON, accept, query), None, output)
     else:

@@ -18,7 +18,7 @@ _PIECE_BYTES = 2**20
 
 
 class Form(NamedTuple):
-    """Any file, with its own Content-Type, and name, which may be ""; and the other parts by name, as JSON in UTF-8."""
+    """Any file, with its own Content-Type and name, which may be ""; and the other parts by name, as JSON in UTF-8."""
 
     file: bytearray | None
     file_type: str
