@@ -77,8 +77,9 @@ def compare_labelings(request: Request[ValidateRequest]) -> Result:
     if not len(rows):
         raise OptionError("`labels` has no label.", option="labels")
     rows.omissions().warn()
-    labels = given.values[rows.numbers()].astype(np.int64)
-    reference = reference.with_values(reference.values[rows.numbers()])
+    kept = rows.numbers()
+    labels = given.values[kept].astype(np.int64)
+    reference = reference.with_values(reference.values[kept])
     answer = ValidateResponse(
         n=len(rows),
         ids=rows.ids,

@@ -93,8 +93,11 @@ def assign(request: Request[AssignRequest]) -> Result:
         hold(costs.copies(2, dataset.count, predictor.k))
         memberships = predicted_memberships(predictor, dataset.whole)
 
+    def score(batch: Batch) -> Scored:
+        return in_memory or opened.score(batch)
+
     def by_row(batch: Batch, with_names: bool = True) -> dict[str, Any]:
-        scored = in_memory or opened.score(batch)
+        scored = score(batch)
         labels, distances = scored.found
         spread = batch.rows.spread
         columns = {"cluster": spread(opened.numbering.shown(labels)), "distance": spread(distances)}
@@ -106,7 +109,7 @@ def assign(request: Request[AssignRequest]) -> Result:
         return columns | name_column(batch, labels, opened.numbering) if with_names else columns
 
     counts = dataset.reduce(
-        lambda batch: _Counts.of(opened, batch, in_memory or opened.score(batch)),
+        lambda batch: _Counts.of(opened, batch, score(batch)),
         _Counts.merge,
         "assigning",
         with_empty=True,

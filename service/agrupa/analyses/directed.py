@@ -164,8 +164,9 @@ def _continued(batch: Batch, method: Method[Any], predecessor: Predecessor) -> _
     """A model that was made of known groups is made of them again, where the method and k allow."""
     model = predecessor.opened.model
     k = predecessor.opened.predictor.k
-    is_alike = method.name == model.method and method.options.k == k and fit_options(model).guided
-    if not is_alike or getattr(method, "linkage", None) != fit_options(model).linkage:
+    stored = fit_options(model)
+    is_alike = method.name == model.method and method.options.k == k and stored.guided
+    if not is_alike or getattr(method, "linkage", None) != stored.linkage:
         return None
     labels = predecessor.labels(batch)
     counted = labels if batch.weights is None else labels[batch.weights > 0]
